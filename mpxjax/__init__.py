@@ -1,0 +1,37 @@
+"""Moves human motion onto bodies of other shapes.
+
+>>> import mpxjax
+>>> result = mpxjax.retarget(mpxjax.demo_clip("walk"), mpxjax.load_body("1.85m:99kg"))
+>>> result.status, result.rotations.shape
+('optimised', (144, 55, 3))
+"""
+
+from mpxjax import energy
+from mpxjax._errors import InputError
+from mpxjax._version import VERSION as __version__  # noqa: N811
+from mpxjax.body.body import Body
+from mpxjax.body.model import BodyModel
+from mpxjax.formats.bodies import load_body
+from mpxjax.formats.clips import demo_clip, load_clip
+from mpxjax.formats.exports import save
+from mpxjax.formats.models import load_model
+from mpxjax.motion.clip import Clip, make_clip
+from mpxjax.solve.engine import retarget
+from mpxjax.solve.result import Result
+
+__all__ = [
+    "Body",
+    "BodyModel",
+    "Clip",
+    "InputError",
+    "Result",
+    "__version__",
+    "demo_clip",
+    "energy",
+    "load_body",
+    "load_clip",
+    "load_model",
+    "make_clip",
+    "retarget",
+    "save",
+]

@@ -1,0 +1,68 @@
+"""A body model, with what follows from it alone."""
+
+import dataclasses
+import functools
+import hashlib
+
+import numpy as np
+from jaxtyping import Float
+
+import smplx_jax
+from mpxjax.body import anatomy
+from mpxjax.geometry import mesh
+
+Betas = Float[np.ndarray, "beta"]
+RestJoints = Float[np.ndarray, "joint 3"]
+
+BETA_COUNT = 10
+"""How many betas define a target body."""
+REST_UP = 1
+"""The axis that points up in a model's rest pose."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BodyModel:
+    """A model in the SMPL-X layout. Get one from `mpxjax.load_model`."""
+
+    name: str
+    """The file's stem."""
+    arrays: smplx_jax.Model = dataclasses.field(repr=False)
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """The name and a digest of the shape, as stored in every output."""
+        return f"{self.name}:{self.digest}"
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Equal for models that give the same bodies, whatever their files are called."""
+        arrays, digest = self.arrays, hashlib.sha256()
+        for array in (arrays.vertices, arrays.vertex_directions, arrays.weights, arrays.faces):
+            digest.update(np.ascontiguousarray(array))
+        # Joints are sums, whose last bits differ between machines.
+        digest.update(np.rint(arrays.joints * 1e4).astype(np.int64))
+        return digest.hexdigest()[:12]
+
+    @property
+    def beta_count(self) -> int:
+        return self.arrays.vertex_directions.shape[-1]
+
+    @functools.cached_property
+    def shell(self) -> mesh.Shell:
+        """The skin without the loose eyeballs, and with the mouth's rim to close."""
+        return mesh.largest_shell(np.asarray(self.arrays.faces))
+
+    @functools.cached_property
+    def block_shells(self) -> tuple[mesh.Shell, ...]:
+        """Each face goes to the block whose joints hold most of its skinning weight."""
+        membership = np.eye(len(anatomy.BLOCK_NAMES))[anatomy.JOINT_BLOCKS]
+        faces = self.shell.faces
+        labels = (np.asarray(self.arrays.weights) @ membership)[faces].sum(1).argmax(1)
+        return tuple(
+            mesh.largest_shell(faces[labels == block]) for block in range(len(anatomy.BLOCK_NAMES))
+        )
+
+    def rest_pose(self, betas: Betas) -> tuple[mesh.Vertices, RestJoints]:
+        """Vertices and joints in metres, in float64."""
+        vertices, joints = smplx_jax.shape(self.arrays, np.asarray(betas, np.float64))
+        return np.asarray(vertices), np.asarray(joints)

@@ -1,0 +1,60 @@
+"""The `mpxjax` command: picks a subcommand, and turns faults into one line and an exit status."""
+
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax._version import VERSION
+from mpxjax.cli import console, retarget
+
+_COMMANDS = {"retarget": retarget}
+_FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name == "--version":
+        print(f"mpxjax {VERSION}")
+        return 0
+    if name in ("--help", "-h"):
+        print("Usage: mpxjax COMMAND [--flag=value ...]\n")
+        for known, command in _COMMANDS.items():
+            print(f"  {known:10} {command.__doc__}")
+        print("\nmpxjax COMMAND --help lists a command's flags.")
+        return 0
+    try:
+        with console.logging_to_terminal():
+            return _run(name, rest)
+    except InputError as error:
+        return _fail(str(error), _WRONG_CALL)
+    except OSError as error:
+        return _fail(f"{error}. Check the path, its permissions and the free space.", _FAILED)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. The manifest lists what was finished.", _INTERRUPTED)
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    if name not in _COMMANDS:
+        raise InputError(f"no command is called {name!r}. Choose from {', '.join(_COMMANDS)}.")
+    command = _COMMANDS[name]
+    # A registry of its own keeps these flags out of any program that imports mpxjax.
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if {"--help", "-h"} & set(arguments):
+        print(f"Usage: mpxjax {name} [--flag=value ...]\n\n{command.__doc__}\n")
+        print(console.describe_flags(values))
+        return 0
+    try:
+        _, *stray = values([name, *arguments])
+    except flags.Error as error:
+        raise InputError(f"{str(error).rstrip('.?')}. See mpxjax {name} --help.") from None
+    if stray:
+        raise InputError(f"{stray[0]!r} is no flag. Write --flag=value, with commas in a list.")
+    return command.run(values)
+
+
+def _fail(message: str, status: int) -> int:
+    print(console.one_line(message), file=sys.stderr)
+    return status

@@ -1,0 +1,81 @@
+"""The progress bar, and the summary that ends a run."""
+
+import collections
+import logging
+import statistics
+import sys
+import time
+
+from tqdm import tqdm
+
+from mpxjax._errors import Refusal
+from mpxjax.dataset.manifest import TableRow
+
+_log = logging.getLogger(__name__)
+
+_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} frames, {rate_noinv_fmt}, {remaining} left"
+_FIGURES = {
+    "pen_max": "deepest penetration, cm",
+    "lean_error": "forward lean off target, deg",
+    "bal_viol": "contact frames off balance",
+    "toe_jitter": "toe jitter, cm/frame^2",
+    "effort_ratio": "effort over the source's",
+    "rot_dev_mean": "mean change of pose, deg",
+}
+
+
+class Progress:
+    """A `dataset.run.Observer` for a terminal, or for the log file of a cluster job."""
+
+    def __init__(self, frames: int) -> None:
+        self._bar = tqdm(
+            total=frames,
+            unit=" frames",
+            bar_format=_BAR,
+            smoothing=0.05,
+            mininterval=0.2 if sys.stderr.isatty() else 10.0,
+            disable=not frames,
+        )
+        self._start = time.perf_counter()
+        self._frames = 0
+        self._statuses: collections.Counter[object] = collections.Counter()
+        self._figures: dict[str, list[tuple[float, float]]] = {name: [] for name in _FIGURES}
+        self.refusals = 0
+
+    def finished(self, row: TableRow, frames: int) -> None:
+        self._bar.update(frames)
+        self._frames += int(row["frames"])
+        self._statuses[row["status"]] += 1
+        if row["status"] == "optimised":
+            for name, pairs in self._figures.items():
+                pairs.append((_figure(row, name, "copy_"), _figure(row, name, "")))
+
+    def refused(self, refusal: Refusal | None, frames: int) -> None:
+        self._bar.total -= frames
+        if refusal is not None:
+            self.refusals += 1
+            _log.error("Refused %s", refusal)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def summary(self) -> str:
+        seconds = time.perf_counter() - self._start
+        counts = [f"{count} {status}" for status, count in self._statuses.most_common()]
+        counts += [f"{self.refusals} refused (see refused.csv)"] * bool(self.refusals)
+        lines = [
+            f"{self._statuses.total()} pairs, {self._frames} frames in {seconds:.1f} s "
+            f"({self._frames / seconds:.0f} frames/s): {', '.join(counts) or 'nothing to do'}."
+        ]
+        if self._statuses["optimised"]:
+            lines.append(f"\n{'Median over optimised pairs':32}{'copy':>8}{'result':>8}")
+            for name, pairs in self._figures.items():
+                before, after = map(statistics.median, zip(*pairs, strict=True))
+                lines.append(f"  {_FIGURES[name]:30}{before:8.2f}{after:8.2f}")
+        return "\n".join(lines)
+
+
+def _figure(row: TableRow, name: str, prefix: str) -> float:
+    if name == "lean_error":
+        return abs(float(row[f"{prefix}lean_fwd"]) - float(row["lean_fwd_tgt"]))
+    return float(row.get(prefix + name, 0.0))

@@ -1,0 +1,132 @@
+"""Move clips onto bodies of other shapes, and write them as a dataset."""
+
+import contextlib
+import functools
+import logging
+from pathlib import Path
+
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax._version import VERSION
+from mpxjax.cli import runtime
+from mpxjax.cli.progress import Progress
+from mpxjax.dataset.folder import OutputFolder
+from mpxjax.dataset.inputs import demo_entries, find_clips
+from mpxjax.dataset.run import carry_out, make_plan
+from mpxjax.dataset.shards import Shard
+from mpxjax.formats.bodies import load_body, read_targets
+from mpxjax.formats.clips import UP_AXES, Reading
+from mpxjax.formats.exports import FORMATS
+from mpxjax.formats.models import load_model
+from mpxjax.solve.engine import DEFAULT_PRESET, PRESETS, SOLVERS
+
+_DEFAULT_BODIES = "grid_h00_g02,grid_h03_g07,grid_h08_g07,grid_h09_g00"
+
+_log = logging.getLogger(__name__)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    text = functools.partial(flags.DEFINE_string, flag_values=values)
+    items = functools.partial(flags.DEFINE_list, flag_values=values)
+    choice = functools.partial(flags.DEFINE_enum, flag_values=values)
+    rate = functools.partial(flags.DEFINE_float, default=None, flag_values=values)
+
+    items(
+        "motions", None, "Files or folders of SMPL-X, SMPL-H or SMPL .npz. Default: two demo clips."
+    )
+    items(
+        "bodies",
+        _DEFAULT_BODIES,
+        "grid (all 80), grid names, sizes such as 1.85m:99kg, a bodies.csv, or shape .npz files "
+        "and folders.",
+    )
+    text("out", "retargeted", "The output folder.")
+    text(
+        "model", None, "SMPLX_NEUTRAL.npz or its folder. Default: $MPXJAX_MODEL, or the open body."
+    )
+    items("formats", "npz,bvh", f"Any of {', '.join(FORMATS)}.")
+    choice("preset", DEFAULT_PRESET, list(PRESETS), "The objective.")
+    choice("solver", SOLVERS[0], SOLVERS, "The optimiser.")
+    text("shard", "0/1", "i/N does part i of N, counted from 0. All parts may share one --out.")
+    rate("fps", help="Resample to this frame rate.")
+    flags.DEFINE_integer("stride", 1, "Keep one frame in so many.", flag_values=values)
+    rate("source_fps", help="The files' frame rate, in place of what they say.")
+    choice(
+        "up_axis", None, UP_AXES, "The files' up axis, in place of detection.", case_sensitive=False
+    )
+    text(
+        "source_body", None, "The performer's body, written as for --bodies, in place of the betas."
+    )
+    text("source_model", None, "The model file or folder for betas that are not neutral SMPL-X.")
+
+
+def run(values: flags.FlagValues) -> int:
+    shard, formats, out = Shard.parse(values.shard), _formats(values.formats), _out(values.out)
+    devices, model = runtime.start_devices(), load_model(values.model)
+    _log.info(
+        "mpxjax %s on %s, with the body model %s.",
+        VERSION,
+        runtime.describe(devices),
+        model.identity,
+    )
+
+    source_body = load_body(values.source_body, model=model) if values.source_body else None
+    reading = Reading(
+        model=model,
+        source_body=source_body,
+        source_model=Path(values.source_model).expanduser() if values.source_model else None,
+        source_fps=values.source_fps,
+        up_axis=values.up_axis,
+        fps=values.fps,
+        stride=values.stride,
+    )
+    targets, bad_bodies = read_targets(_listed(values, "bodies"), model)
+    if not targets:
+        raise InputError(str(bad_bodies[0]))
+    entries, bad_files = (
+        (demo_entries(), [])
+        if values.motions is None
+        else find_clips(_listed(values, "motions"), out)
+    )
+    plan = make_plan(entries, targets, [*bad_bodies, *bad_files], shard)
+
+    settings = {
+        **{name: values[name].value for name in ("preset", "solver", "fps", "stride")},
+        "formats": formats,
+        "source_fps": values.source_fps,
+        "up_axis": values.up_axis,
+        "source_body": source_body and source_body.name,
+        "source_model": reading.source_model and reading.source_model.name,
+    }
+    folder = OutputFolder(out, model, settings)
+    folder.add_bodies(targets)
+    _log.info(
+        "%d clips x %d bodies; shard %s has %d pairs. A first run also builds bodies and compiles.",
+        *(len(entries), len(targets), values.shard, plan.pairs),
+    )
+    with contextlib.closing(Progress(plan.frames)) as progress:
+        carry_out(plan, reading, PRESETS[values.preset], devices, folder, progress)
+    print(f"{progress.summary()}\n\nWrote {out / 'manifest.csv'}")
+    return 1 if progress.refusals else 0
+
+
+def _listed(values: flags.FlagValues, name: str) -> list[str]:
+    """An unset shell variable must not turn into the demo, or into the current folder."""
+    items = [item for item in values[name].value if item]
+    if not items:
+        raise InputError(f"--{name} is empty. Give a value, or leave the flag out.")
+    return items
+
+
+def _formats(given: list[str]) -> list[str]:
+    if not given or set(given) - set(FORMATS):
+        raise InputError(f"--formats is {','.join(given)!r}. Choose from {', '.join(FORMATS)}.")
+    return [name for name in FORMATS if name in given]
+
+
+def _out(given: str) -> Path:
+    out = Path(given).expanduser()
+    if not given or (out.exists() and not out.is_dir()):
+        raise InputError(f"--out is {given!r}. Give a folder.")
+    return out

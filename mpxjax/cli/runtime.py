@@ -1,0 +1,36 @@
+"""JAX settings that belong to a process. The command makes them; the library never does."""
+
+import contextlib
+import os
+
+import jax
+
+from mpxjax.formats.cache import cache_folder
+from mpxjax.solve.program import Devices
+
+
+def start_devices() -> Devices:
+    """The local accelerators, or else one CPU device for each core that this process may use.
+
+    A second core does not speed up one solve, so each core gets its own pairs.
+    """
+    if jax.config.jax_compilation_cache_dir is None:
+        programs = cache_folder() / "programs"
+        with contextlib.suppress(OSError):  # Without a cache, the run is only slower.
+            programs.mkdir(parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(programs))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    is_chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.getenv("XLA_FLAGS", "")
+    if not is_chosen:
+        with contextlib.suppress(RuntimeError):  # The caller has started JAX already.
+            jax.config.update("jax_num_cpu_devices", _usable_cores())
+    return tuple(jax.local_devices())
+
+
+def describe(devices: Devices) -> str:
+    kind = "CPU core" if devices[0].platform == "cpu" else devices[0].device_kind
+    return f"{len(devices)} x {kind}"
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Many clips on many bodies: the plan, its shards, and the output folder."""

@@ -1,0 +1,103 @@
+"""The output folder: where each file goes, and which runs may share it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpxjax._errors import InputError, Refusal
+from mpxjax._version import VERSION
+from mpxjax.body.model import BodyModel
+from mpxjax.dataset import manifest
+from mpxjax.dataset.journal import Journal
+from mpxjax.formats import exports
+from mpxjax.formats.bodies import Target
+from mpxjax.formats.files import write_text
+from mpxjax.motion.clip import Clip
+from mpxjax.solve.result import Result
+
+FORMAT_VERSION = 1
+
+_FORMAT_FOLDERS = {"npz": "smpl", "bvh": "bvh"}
+_SAME_BETAS = 1e-4
+
+
+class OutputFolder:
+    """A manifest row is recorded only after its files are whole."""
+
+    def __init__(self, path: Path, model: BodyModel, settings: Mapping[str, Any]) -> None:
+        """Starts a folder, or joins one that was made with the same model and settings."""
+        self._path, self._model, self._formats = path, model, settings["formats"]
+        self._journal = Journal(path)
+        run = {
+            "format_version": FORMAT_VERSION,
+            "product_version": VERSION,
+            "body_model": {"name": model.name, "digest": model.digest},
+            "settings": settings,
+        }
+        if (path / "run.json").exists():
+            self._check_same(run)
+        else:
+            write_text(path / "run.json", json.dumps(run, indent=2) + "\n")
+        self._before = self._journal.read()
+
+    def add_bodies(self, targets: Sequence[Target]) -> None:
+        new = []
+        for target in targets:
+            known = self._before["bodies"].get((target.name,))
+            if known is None:
+                new.append(target)
+                continue
+            betas = np.array([known[column] for column in manifest.BETA_COLUMNS])
+            if np.abs(betas - target.betas).max() > _SAME_BETAS:
+                raise InputError(
+                    f"{self._path} already holds another body called {target.name}. "
+                    "Rename the new one, or choose another --out."
+                )
+        for target in new:
+            path = self._path / "smpl_skeleton" / "shapes" / f"{target.name}.npz"
+            exports.save_shape(target, self._model, path)
+            self._journal.put("bodies", manifest.body_row(target))
+
+    def add_source(self, clip: Clip, subject: str) -> None:
+        exports.save_source(clip, self._path / "sources" / f"{clip.name}.npz")
+        if (subject,) in self._before["refused"]:
+            self._journal.put("refused", {"file": subject})
+
+    def add_result(self, result: Result) -> manifest.TableRow:
+        for ending in self._formats:
+            folder = self._path / "smpl_skeleton" / _FORMAT_FOLDERS[ending] / result.body.name
+            exports.save(result, folder / f"{result.clip.name}.{ending}")
+        row = manifest.result_row(result)
+        self._journal.put("manifest", row)
+        return row
+
+    def add_refusal(self, refusal: Refusal) -> None:
+        self._journal.put("refused", {"file": refusal.subject, "reason": refusal.reason})
+
+    def write_tables(self) -> None:
+        self._journal.write_tables()
+
+    def _check_same(self, run: Mapping[str, Any]) -> None:
+        path = self._path / "run.json"
+        try:
+            theirs = _identity(json.loads(path.read_text(encoding="utf-8")))
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path} was not written by mpxjax. Choose another --out.") from None
+        for name, ours in _identity(run).items():
+            if theirs.get(name) != ours:
+                raise InputError(
+                    f"{self._path} was made with {name} {theirs.get(name)}, not {ours}. "
+                    "Use the same, or choose another --out."
+                )
+
+
+def _identity(run: Mapping[str, Any]) -> dict[str, Any]:
+    """What must be equal among the runs that fill one folder."""
+    return {
+        "format version": run["format_version"],
+        "model": run["body_model"]["digest"],
+        **run["settings"],
+    }

@@ -1,0 +1,70 @@
+"""The columns of the output's tables, and the rows that fill them."""
+
+import dataclasses
+
+from mpxjax.body.model import BETA_COUNT
+from mpxjax.formats.bodies import Target
+from mpxjax.solve.result import Result
+
+TableRow = dict[str, str | int | float]
+
+_QUALITY = (
+    "pen_max",
+    "effort_ratio",
+    "bal_viol",
+    "toe_jitter",
+    "rot_dev_mean",
+    "rot_dev_max",
+    "root_dev",
+    "lean_fwd",
+    "lean_fwd_tgt",
+)
+# The copy's departure from itself is zero, and its target is the result's.
+_COPY_QUALITY = ("pen_max", "effort_ratio", "bal_viol", "toe_jitter", "lean_fwd")
+_MEASURES = ("height_m", "mass_kg", "leg_m", "hip_width_m", "hip_height_m")
+BETA_COLUMNS = tuple(f"beta{index}" for index in range(BETA_COUNT))
+
+COLUMNS = {
+    "manifest": (
+        *("body", "clip", "source_subject", "style", "style_category", "traj"),
+        *("frames", "fps", "duration_s", "status"),
+        *_QUALITY,
+        *(f"copy_{name}" for name in _COPY_QUALITY),
+        "source_body",
+    ),
+    "bodies": ("body", "kind", *_MEASURES, *BETA_COLUMNS),
+    "refused": ("file", "reason"),
+}
+KEYS = {"manifest": ("body", "clip"), "bodies": ("body",), "refused": ("file",)}
+"""The columns that tell one row of each table from another."""
+
+
+def result_row(result: Result) -> TableRow:
+    clip = result.clip
+    labels = dataclasses.asdict(clip.labels)
+    figures = {**result.quality} | {
+        f"copy_{name}": value
+        for name, value in result.copy_quality.items()
+        if name in _COPY_QUALITY
+    }
+    return {
+        "body": result.body.name,
+        "clip": clip.name,
+        "source_subject": labels.pop("performer"),
+        **labels,
+        "frames": clip.frames,
+        "fps": clip.fps,
+        "duration_s": round(clip.frames / clip.fps, 4),
+        "status": result.status,
+        **{name: round(value, 4) for name, value in figures.items()},
+        "source_body": clip.body_origin,
+    }
+
+
+def body_row(target: Target) -> TableRow:
+    return {
+        "body": target.name,
+        "kind": target.kind,
+        **{name: round(getattr(target.measures, name), 5) for name in _MEASURES},
+        **dict(zip(BETA_COLUMNS, target.betas.tolist(), strict=True)),
+    }

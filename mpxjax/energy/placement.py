@@ -1,0 +1,86 @@
+"""A body placed in the world, frame by frame, and the quantities that follow from that alone."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from mpxjax.body import anatomy
+from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.energy.frames import Timeline
+from mpxjax.energy.kinematics import chain
+from mpxjax.geometry.arrays import combine_rows, materialise, safe_arctan2, safe_sqrt
+from mpxjax.geometry.rotations import Quat, Rigid
+from mpxjax.geometry.vectors import Vec3
+
+# A still clip has no effort to compare with. This floor is 0.01 cm per frame² on an 80 cm leg.
+_LEAST_EFFORT = (0.01 / 80) ** 2
+
+
+class Placement(struct.PyTreeNode):
+    """Centimetres, Z up, with the floor at zero. Frames are the last axis."""
+
+    joints_cm: Vec3
+    """(joint, frame)."""
+    blocks: Rigid
+    """(block, frame)."""
+    centres_cm: Vec3
+    """Each block's centre of mass: (block, frame)."""
+    sole_corners_cm: Vec3
+    """(foot, corner, frame)."""
+
+    @property
+    def toes_cm(self) -> Vec3:
+        """(foot, frame)."""
+        return self.joints_cm[_as_slice(anatomy.TOES)]
+
+
+def place(physique: Physique, rotations: Quat, root_cm: Vec3) -> Placement:
+    """From (joint, frame) local rotations and the pelvis path."""
+    joints = chain(rotations, Vec3.from_array(physique.bones_cm)[:, None])
+    joints = materialise(joints.replace(origin=joints.origin + root_cm[None]))
+    # A product picks the rows because the transpose of a gather is a slow scatter.
+    carriers = np.eye(anatomy.CORRECTED_JOINTS)[anatomy.BLOCK_CARRIERS]
+    blocks = joints.map(lambda component: combine_rows(carriers, component))
+    feet = blocks[_as_slice(anatomy.FOOT_BLOCKS), None]
+    return materialise(
+        Placement(
+            joints_cm=joints.origin,
+            blocks=blocks,
+            centres_cm=blocks.apply(Vec3.from_array(physique.centres_cm)[:, None]),
+            sole_corners_cm=feet.apply(Vec3.from_array(physique.sole_corners_cm)[..., None]),
+        )
+    )
+
+
+def mass_fractions(physique: Physique) -> Float[Array, "block 1"]:
+    return jnp.asarray(physique.masses_kg / jnp.sum(physique.masses_kg))[:, None]
+
+
+def acceleration_effort(
+    physique: Physique, timeline: Timeline, placement: Placement
+) -> Float[Array, ""]:
+    """Mass-weighted squared acceleration of the blocks, in (leg lengths per frame²)²."""
+    squares = timeline.acceleration(placement.centres_cm).squared_norm()
+    leg_cm = CM_PER_M * physique.measures.leg_m
+    return timeline.mean(mass_fractions(physique) * squares, order=2) / leg_cm**2 + _LEAST_EFFORT
+
+
+def trunk_lean_deg(placement: Placement) -> tuple[Float[Array, "frame"], Float[Array, "frame"]]:
+    """The pelvis-to-neck axis in the hips' heading: signed forward lean, and side lean's size."""
+    joints = placement.joints_cm
+    trunk, left = materialise(
+        (
+            joints[anatomy.NECK] - joints[anatomy.PELVIS],
+            (joints[anatomy.HIPS[0]] - joints[anatomy.HIPS[1]]).on_floor(),
+        )
+    )
+    # All three components carry the factor |left|, which the angles do not see.
+    ahead, aside, above = trunk.cross(left).z, trunk.dot(left), trunk.z * left.norm()
+    forward = safe_arctan2(ahead, above)
+    side = safe_arctan2(jnp.abs(aside), safe_sqrt(ahead**2 + above**2))
+    return materialise((jnp.degrees(forward), jnp.degrees(side)))
+
+
+def _as_slice(left_and_right: np.ndarray) -> slice:
+    return slice(int(left_and_right[0]), int(left_and_right[1]) + 1)

@@ -1,0 +1,118 @@
+"""One clip on one body: the geometric copy, and the targets and allowances that judge a motion."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float
+
+from mpxjax._errors import InputError
+from mpxjax.body.body import Body
+from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.energy.frames import knot_frames, map_tiles
+from mpxjax.energy.placement import Placement, place, trunk_lean_deg
+from mpxjax.energy.source import Source, analyse
+from mpxjax.geometry.arrays import masked_quantile
+from mpxjax.geometry.vectors import Vec3
+from mpxjax.motion.clip import Clip
+
+LEAST_ALLOWANCE_CM = 1.0
+FORWARD_LEAN_DEG_PER_M = 150.0
+SIDE_LEAN_DEG_PER_M = 65.0
+
+
+class Problem(struct.PyTreeNode):
+    """A pytree that holds all that the terms need. Only its three properties are public."""
+
+    source: Source
+    physique: Physique
+    """Of the target body."""
+    copy_root_cm: Vec3
+    """(frame,)."""
+    copy_lean_deg: Float[Array, "frame"]
+    """The copy's forward lean."""
+    anchors_cm: Vec3
+    """Where each toe belongs while it is pinned: (foot, frame), on the floor."""
+    allowance_cm: Float[Array, "pair"]
+    lean_targets_deg: Float[Array, "2"]
+    """Mean forward and side lean."""
+
+    @property
+    def copy_rotations(self) -> Float[Array, "frame 23 3"]:
+        """The geometric copy's local rotation vectors."""
+        return self.source.rotations.log().to_array().swapaxes(-2, -3)
+
+    @property
+    def copy_root(self) -> Float[Array, "frame 3"]:
+        """The geometric copy's pelvis, in metres."""
+        return self.copy_root_cm.to_array() / CM_PER_M + self.source.origin_m[..., None, :]
+
+    @property
+    def frame_mask(self) -> Float[Array, "frame"]:
+        """One for each frame that counts, and zero for a leading T-pose."""
+        return self.source.timeline.mask
+
+
+def make_problem(clip: Clip, body: Body) -> Problem:
+    """The problem of moving `clip` onto `body`.
+
+    Problems of equal length and frame rate have the same structure, so they stack for `jax.vmap`.
+    """
+    check_same_model(clip, body)
+    source = analyse(clip.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
+    return adapt(source, body.physique)
+
+
+def check_same_model(clip: Clip, body: Body) -> None:
+    if clip.body.model.digest != body.model.digest:
+        raise InputError(
+            f"{clip.name} is on the model {clip.body.model.identity}, but {body.name} is of "
+            f"{body.model.identity}. Load both with the same model."
+        )
+
+
+@jax.jit
+def adapt(source: Source, physique: Physique) -> Problem:
+    """The part of `make_problem` that depends on the target body."""
+    timeline, performer, target = source.timeline, source.measures, physique.measures
+    stride, rise = target.leg_m / performer.leg_m, target.hip_height_m / performer.hip_height_m
+    root = Vec3(source.root_cm.x * stride, source.root_cm.y * stride, source.root_cm.z * rise)
+    copy = place(physique, source.rotations, root)
+    hover = masked_quantile(_lowest_cm(physique, copy), source.grounded, 0.5)
+
+    forward, side = trunk_lean_deg(copy)
+    wider_m = target.hip_width_m - performer.hip_width_m
+    lean_targets = [
+        timeline.mean(forward) + FORWARD_LEAN_DEG_PER_M * wider_m,
+        jnp.maximum(timeline.mean(side) + SIDE_LEAN_DEG_PER_M * wider_m, 0.0),
+    ]
+    inherited = jnp.maximum(source.overlap_cm, physique.rest_overlap_cm)
+    return Problem(
+        source=source,
+        physique=physique,
+        copy_root_cm=root.replace(z=root.z - hover),
+        copy_lean_deg=forward,
+        anchors_cm=copy.toes_cm.on_floor().map(
+            lambda path: jax.vmap(_interval_means)(path, source.pinned)
+        ),
+        allowance_cm=jnp.maximum(inherited, LEAST_ALLOWANCE_CM),
+        lean_targets_deg=jnp.stack(lean_targets),
+    )
+
+
+def _lowest_cm(physique: Physique, placement: Placement) -> Float[Array, "frame"]:
+    """The height of the body's lowest point, so that a lying body rests on the floor too."""
+    points = Vec3.from_array(physique.query_points_cm)[..., None]
+    skin = map_tiles(lambda tile: tile[:, None].apply(points).z.min((0, 1)), placement.blocks)
+    return jnp.minimum(skin, placement.sole_corners_cm.z.min((0, 1)))
+
+
+def _interval_means(
+    values: Float[Array, "frame"], flags: Float[Array, "frame"]
+) -> Float[Array, "frame"]:
+    """In each run of set flags, the mean of its values."""
+    intervals = jnp.cumsum(jnp.diff(flags, prepend=0.0) > 0, dtype=jnp.int32)
+    sums, counts = (
+        jax.ops.segment_sum(summand, intervals, len(flags) + 1, indices_are_sorted=True)
+        for summand in (values * flags, flags)
+    )
+    return (sums / jnp.maximum(counts, 1.0))[intervals]

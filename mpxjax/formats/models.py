@@ -1,0 +1,75 @@
+"""Reads body models: the built-in one, or a user's own."""
+
+import functools
+import os
+from pathlib import Path
+
+import smplx_jax
+from mpxjax._errors import InputError
+from mpxjax.body.anatomy import BODY_JOINTS
+from mpxjax.body.model import BETA_COUNT, BodyModel
+from mpxjax.formats.files import about
+from mpxjax.formats.npz import open_npz
+
+MODEL_VARIABLE = "MPXJAX_MODEL"
+_OPEN_BODY = Path(__file__).parents[1] / "assets" / "open_body.npz"
+
+
+def load_model(path: str | os.PathLike[str] | None = None) -> BodyModel:
+    """Loads `SMPLX_NEUTRAL.npz`, given the file or its folder.
+
+    With no path, loads the model that `MPXJAX_MODEL` names, or else the built-in open body.
+
+    Raises:
+        InputError: if the file is missing or is no SMPL-X model.
+    """
+    given = Path(path or os.environ.get(MODEL_VARIABLE) or _OPEN_BODY).expanduser()
+    model = load_any_model(given, "smplx", "neutral")
+    if model.arrays.parents != smplx_jax.PARENTS or model.beta_count < BETA_COUNT:
+        raise InputError(
+            f"{given}: a model with {len(model.arrays.parents)} joints and {model.beta_count} betas "
+            "is not SMPL-X. Use SMPLX_NEUTRAL.npz."
+        )
+    return model
+
+
+def load_any_model(path: Path, family: str, gender: str) -> BodyModel:
+    """An SMPL, SMPL-H or SMPL-X model: that file, or the folder's for the family and gender."""
+    with about(path):
+        if path.is_dir():
+            path = _find_in_folder(path, family, gender)
+        if path.suffix.lower() == ".pkl":
+            raise InputError("a pickle is never read. Use the .npz file from the same download.")
+        return _read(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0)
+
+
+def _find_in_folder(folder: Path, family: str, gender: str) -> Path:
+    """Follows the layouts of the official downloads, and of the `smplx` package."""
+    name = f"{family}_{gender}".upper()
+    places = [
+        folder / below / file
+        for file in (f"{name}.npz", f"{gender}/model.npz", f"{name}.pkl")
+        for below in ("", family, f"models/{family}")
+    ]
+    for place in places:
+        if place.is_file():
+            return place
+    raise InputError(f"the folder holds no {name}.npz. Give the model file itself.")
+
+
+@functools.lru_cache(maxsize=4)
+def _read(path: Path, _modified_ns: int) -> BodyModel:
+    with open_npz(path) as file:
+        try:
+            arrays = smplx_jax.from_arrays(file)
+        except InputError:
+            raise
+        except KeyError as error:
+            raise InputError(
+                f"it is no body model: it has no {error}. Use the model's .npz."
+            ) from None
+        except (ValueError, IndexError) as error:
+            raise InputError(f"it is no body model: {error}. Use the model's .npz.") from None
+    if arrays.parents[:BODY_JOINTS] != smplx_jax.PARENTS[:BODY_JOINTS]:
+        raise InputError("its skeleton is not of the SMPL family. Use an SMPL-X model.")
+    return BodyModel(path.stem, arrays)

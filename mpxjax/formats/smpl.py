@@ -1,0 +1,178 @@
+"""Parses SMPL, SMPL-H and SMPL-X motion files. It reports what they say, and interprets nothing."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+
+from mpxjax._errors import InputError
+from mpxjax.body import anatomy
+from mpxjax.body.model import Betas
+from mpxjax.formats.files import about
+from mpxjax.formats.npz import Npz, open_npz
+from mpxjax.motion.kinematics import Rotations
+from mpxjax.motion.motion import Motion, as_motion, check_length
+
+FAMILY_NAMES = {"smpl": "SMPL", "smplh": "SMPL-H", "smplx": "SMPL-X"}
+FAMILY_OF_JOINT_COUNT = {24: "smpl", 52: "smplh", 55: "smplx"}
+
+_POSES = ("poses", "pose", "fullpose")
+_ROOT = ("root_orient", "global_orient")
+_BODY = ("pose_body", "body_pose")
+_JAW = ("pose_jaw", "jaw_pose")
+_TRANSLATION = ("trans", "transl")
+_RATE = ("mocap_frame_rate", "mocap_framerate", "fps", "frame_rate")
+_FAMILY = ("surface_model_type", "model_type", "model")
+_FAMILY_OF_WIDTH = {66: "", 72: "smpl", 156: "smplh", 165: "smplx"}
+_HAND_JOINTS = 15
+_SHAPE_FILE = re.compile(r"shape(_.*)?|.*_stagei", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    betas: Betas | None
+    gender: str
+
+
+@dataclasses.dataclass(frozen=True)
+class SmplFile:
+    motion: Motion
+    """Its `root` is the file's `trans`: the rest pelvis is still to be added."""
+    family: str
+    """A key of `FAMILY_NAMES`; empty if the file has body joints alone and does not say."""
+    shape: Shape
+    body_model: str
+    """The model's identity, if mpxjax wrote the file."""
+
+
+def count_frames(path: Path) -> int | None:
+    """From the header alone. None if the file is sound but holds no motion."""
+    with open_npz(path) as file:
+        key = file.first_of(*_POSES, *_BODY)
+        if key is None:
+            return None
+        shape = file.header(key)[0]
+    frames = shape[0] if len(shape) > 1 else 1
+    check_length(frames)
+    return frames
+
+
+def is_shape_file(path: Path) -> bool:
+    """AMASS and PerMo keep these beside their clips."""
+    return bool(_SHAPE_FILE.fullmatch(path.stem))
+
+
+def read_smpl(path: Path, source_fps: float | None = None) -> SmplFile:
+    if count_frames(path) is None:
+        raise InputError(
+            "it holds no human motion (looked for poses, pose_body and body_pose). "
+            "Give an SMPL, SMPL-H or SMPL-X clip."
+        )
+    with open_npz(path) as file:
+        rotations, family = _read_rotations(file)
+        translation = file.first_of(*_TRANSLATION)
+        if translation is None:
+            raise InputError("no root path (looked for trans, transl). Export it with the poses.")
+        fps = _read_rate(file) if source_fps is None else source_fps
+        motion = as_motion(rotations, _per_frame(file, translation), fps)
+        shape = read_shape(file)
+        if shape.betas is None:
+            shape = _shape_beside(path) or shape
+        return SmplFile(motion, family, shape, file.text("body_model"))
+
+
+def read_shape(file: Npz) -> Shape:
+    gender = file.text("gender")
+    if not gender and "gender" in file:
+        gender = "unreadable-gender"
+    # Text that was made with str(bytes) is common in AMASS.
+    gender = re.sub(r"^b'(.*)'$", r"\1", gender) or "neutral"
+    if "betas" not in file or not (betas := file.numbers("betas")).size:
+        return Shape(None, gender)
+    if betas.ndim == 0 or sum(length > 1 for length in betas.shape) > 2:
+        raise InputError(f"betas have shape {betas.shape}. Give (count,) or (frames, count).")
+    # A video tracker fits the shape anew in every frame.
+    return Shape(np.median(np.atleast_2d(betas.squeeze()), axis=0), gender)
+
+
+def read_family(file: Npz) -> str:
+    """The model family that the file names, if it does."""
+    named = re.match(r"smpl[hx]?", re.sub(r"[-_+ ]", "", file.text(*_FAMILY)))
+    return named.group() if named else ""
+
+
+def _read_rate(file: Npz) -> float:
+    key = file.first_of(*_RATE)
+    if key is None:
+        raise InputError(f"no frame rate (looked for {', '.join(_RATE)}). Pass --source_fps.")
+    rate = file.numbers(key)
+    if rate.size != 1:
+        raise InputError(f"{key} has {rate.size} values, not one. Pass --source_fps.")
+    return rate.item()
+
+
+def _read_rotations(file: Npz) -> tuple[Rotations, str]:
+    """All 55 joints, and the family that their layout shows."""
+    key = file.first_of(*_POSES)
+    poses = _per_frame(file, key) if key else _join_parts(file)
+    frames, width = poses.shape
+    if width not in _FAMILY_OF_WIDTH:
+        raise InputError(
+            f"poses have {width} numbers a frame. Give rotation vectors: "
+            "66 (body), 72 (SMPL), 156 (SMPL-H) or 165 (SMPL-X)."
+        )
+    given, family = poses.reshape(frames, -1, 3), _FAMILY_OF_WIDTH[width]
+    rotations = np.zeros((frames, anatomy.JOINT_COUNT, 3))
+    shared = anatomy.JOINT_COUNT if family == "smplx" else anatomy.BODY_JOINTS
+    rotations[:, :shared] = given[:, :shared]
+    if family == "smplh":
+        rotations[:, anatomy.FIRST_FINGER :] = given[:, anatomy.BODY_JOINTS :]
+
+    # SMPL-X data is often saved without its face, or without its hands too.
+    named = read_family(file)
+    return rotations, named if named and family in ("", "smplh") else family
+
+
+def _join_parts(file: Npz) -> np.ndarray:
+    """The pose vector of a file that stores it in parts."""
+    frames = len(body := _per_frame(file, file.first_of(*_BODY) or ""))
+
+    def part(keys: tuple[str, ...], joints: int) -> np.ndarray:
+        key = file.first_of(*keys)
+        values = _per_frame(file, key) if key else np.zeros((frames, 3 * joints))
+        if values.shape != (frames, 3 * joints):
+            raise InputError(
+                f"{key} has shape {values.shape}, not {(frames, 3 * joints)}. "
+                "Give rotation vectors for every frame, and hands without PCA."
+            )
+        return values
+
+    if file.first_of(*_ROOT) is None:
+        raise InputError(f"no root rotation (looked for {', '.join(_ROOT)}). Export it too.")
+    parts = [part(_ROOT, 1), body]
+    has_face = file.first_of(*_JAW, "pose_eye") is not None
+    if has_face:
+        parts += [part(_JAW, 1), np.zeros((frames, 6))]
+    if "pose_hand" in file:
+        parts.append(part(("pose_hand",), 2 * _HAND_JOINTS))
+    elif has_face or file.first_of("left_hand_pose", "right_hand_pose"):
+        parts += [part((f"{side}_hand_pose",), _HAND_JOINTS) for side in ("left", "right")]
+    return np.concatenate(parts, axis=1)
+
+
+def _per_frame(file: Npz, key: str) -> np.ndarray:
+    """(frame, column), whether the file has that, (frame, joint, 3) or one bare frame."""
+    values = np.atleast_2d(file.numbers(key))
+    if values.ndim > 3 or (values.ndim == 3 and values.shape[2] != 3) or not values.size:
+        raise InputError(f"{key} has shape {values.shape}. Give three numbers a joint and frame.")
+    return values.reshape(len(values), -1)
+
+
+def _shape_beside(path: Path) -> Shape | None:
+    """PerMo keeps the betas of `X_001.npz` in `shape_X.npz`."""
+    for name in (f"shape_{path.stem.rpartition('_')[0]}.npz", "shape.npz"):
+        if path.with_name(name).is_file():
+            with about(name), open_npz(path.with_name(name)) as file:
+                return read_shape(file)
+    return None

@@ -1,0 +1,98 @@
+"""Reads and writes CSV tables, as programs and as spreadsheets save them."""
+
+import csv
+import dataclasses
+import io
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from mpxjax._errors import InputError
+from mpxjax.formats.files import write_text
+
+LARGEST_TABLE_BYTES = 2**27
+
+_DELIMITERS = ",;\t"
+_HEADER_WITHIN_LINES = 20
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """Cells by column name. Names are in lower case, with `_` between words."""
+
+    line: int
+    cells: Mapping[str, str]
+
+    def text(self, *columns: str) -> str:
+        """The cell of the first of these columns that the table has."""
+        cell = next((self.cells[column] for column in columns if column in self.cells), "")
+        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+    def number(self, column: str) -> float:
+        """A comma is a decimal mark: no quantity in these tables reaches a thousand."""
+        cell = self.text(column).replace("−", "-")
+        if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
+            raise InputError(f"{column} is {cell!r}. Give a plain number.")
+        return value
+
+
+def read_table(path: Path, key_columns: Sequence[str]) -> list[Row]:
+    """The rows below the first line that names one of `key_columns` beside other columns."""
+    try:
+        if path.stat().st_size > LARGEST_TABLE_BYTES:
+            raise InputError("the table is over the limit of 128 MiB. Split it.")
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        start, delimiter, header = _find_header(lines, key_columns)
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        records = [(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except UnicodeDecodeError:
+        raise InputError("the table is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except (OSError, csv.Error) as error:
+        raise InputError(f"the table cannot be read ({error}). Check the file.") from None
+
+    rows = []
+    for line, cells in records:
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"line {line} has more cells than the header. Quote any cell that holds {delimiter!r}."
+            )
+        if any(cells) and [_column_name(cell) for cell in cells] != header:
+            cells += [""] * (len(header) - len(cells))
+            rows.append(Row(line, dict(zip(header, cells, strict=False))))
+    return rows
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Columns that a row lacks are left empty."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    for index, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            header = [_column_name(cell) for cell in cells]
+            named = [name for name in header if name]
+            if len(named) > 1 and set(named) & set(key_columns):
+                if repeated := [name for name in named if named.count(name) > 1]:
+                    raise InputError(f"two columns are called {repeated[0]}. Remove one.")
+                return index + 1, delimiter, header
+    raise InputError(f"no header row names a {' or '.join(key_columns)} column. Add one.")
+
+
+def _column_name(cell: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", cell.lower()))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

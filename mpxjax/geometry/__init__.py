@@ -1,0 +1,1 @@
+"""Rotations, B-splines, meshes and signed-distance fields."""

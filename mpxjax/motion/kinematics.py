@@ -1,0 +1,71 @@
+"""Forward kinematics on the host, in float64, for understanding a source clip."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from mpxjax.body import anatomy
+from mpxjax.body.physique import CM_PER_M, Physique
+from smplx_jax import PARENTS
+
+Rotations = Float[np.ndarray, "frame joint 3"]
+"""Local rotation vectors, in radians."""
+RootPath = Float[np.ndarray, "frame 3"]
+"""The pelvis in the world, in metres."""
+
+UP = 2
+Y_UP_TO_Z_UP = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, -1.0], [0.0, 1.0, 0.0]])
+"""+90° about X."""
+
+
+def to_matrices(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape 3 3"]:
+    flat = np.array(vectors, np.float64).reshape(-1, 3)
+    return Rotation.from_rotvec(flat).as_matrix().reshape(*vectors.shape, 3)
+
+
+def to_vectors(matrices: Float[np.ndarray, "*shape 3 3"]) -> Float[np.ndarray, "*shape 3"]:
+    return Rotation.from_matrix(matrices.reshape(-1, 3, 3)).as_rotvec().reshape(matrices.shape[:-1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Posed:
+    """A body in motion, in metres."""
+
+    physique: Physique
+    orientations: Float[np.ndarray, "frame joint 3 3"]
+    joints: Float[np.ndarray, "frame joint 3"]
+
+    def sole_corners(self) -> Float[np.ndarray, "frame foot corner 3"]:
+        local = np.asarray(self.physique.sole_corners_cm) / CM_PER_M
+        turned = np.einsum("tfab,fcb->tfca", self.orientations[:, anatomy.ANKLES], local)
+        return self.joints[:, anatomy.ANKLES, None] + turned
+
+    def lowest(self, axis: int = UP) -> Float[np.ndarray, "frame"]:
+        """The least coordinate of the whole body along a world axis."""
+        heights = [self.sole_corners()[..., axis].min((1, 2))]
+        points = np.asarray(self.physique.query_points_cm) / CM_PER_M
+        for carrier, block in zip(anatomy.BLOCK_CARRIERS, points, strict=True):
+            below = (self.orientations[:, carrier, axis] @ block.T).min(1)
+            heights.append(self.joints[:, carrier, axis] + below)
+        return np.min(heights, axis=0)
+
+
+def pose_body(physique: Physique, rotations: Rotations, root: RootPath) -> Posed:
+    orientations = to_matrices(rotations[:, : anatomy.BODY_JOINTS])
+    bones = np.asarray(physique.bones_cm) / CM_PER_M
+    joints = np.repeat(root[:, None], anatomy.BODY_JOINTS, axis=1)
+    for joint in range(1, anatomy.BODY_JOINTS):
+        parent = PARENTS[joint]
+        joints[:, joint] = joints[:, parent] + orientations[:, parent] @ bones[joint]
+        orientations[:, joint] = orientations[:, parent] @ orientations[:, joint]
+    return Posed(physique, orientations, joints)
+
+
+def velocity(path: Float[np.ndarray, "frame *shape"], fps: float) -> np.ndarray:
+    """Per second, by central differences over ±1/30 s, so that it is alike at any frame rate."""
+    frames, reach = np.arange(len(path)), max(1, round(fps / 30))
+    before, after = np.maximum(frames - reach, 0), np.minimum(frames + reach, len(path) - 1)
+    seconds = np.maximum(after - before, 1) / fps
+    return (path[after] - path[before]) / seconds.reshape(-1, *[1] * (path.ndim - 1))

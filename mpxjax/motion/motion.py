@@ -1,0 +1,130 @@
+"""A checked motion on the SMPL-X skeleton, before it has a body."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from mpxjax._errors import InputError
+from mpxjax.body import anatomy
+from mpxjax.motion.kinematics import RootPath, Rotations, to_matrices, to_vectors
+
+FPS_RANGE = (1.0, 1000.0)
+MOST_FRAMES = 500_000
+FARTHEST_M = 100_000.0
+
+# Beyond these, in most frames, the numbers must be in other units.
+_LONGEST_TURN_RAD = 20.0
+_FASTEST_M_S = 20.0
+
+_T_POSE_RAD = np.radians(25)
+# Wide enough for a frame time cut to five digits, and too narrow for 29.97 Hz.
+_WHOLE_RATE_TOLERANCE = 5e-4
+
+
+@dataclasses.dataclass(frozen=True)
+class Motion:
+    """Float64 arrays on the host."""
+
+    rotations: Float[np.ndarray, "frame 55 3"]
+    root: RootPath
+    fps: float
+    t_pose: bool
+    """Whether frame 0 is a T-pose that is no part of the motion."""
+
+    def without_t_pose(self) -> Self:
+        first = int(self.t_pose)
+        return type(self)(self.rotations[first:], self.root[first:], self.fps, t_pose=False)
+
+    def with_frames(self, rotations: Rotations, root: RootPath, fps: float) -> Self:
+        """The T-pose, if there is one, followed by other frames."""
+        first = int(self.t_pose)
+        return type(self)(
+            np.concatenate([self.rotations[:first], rotations]),
+            np.concatenate([self.root[:first], root]),
+            fps,
+            self.t_pose,
+        )
+
+    def shifted(self, offset_m: Float[np.ndarray, "3"]) -> Self:
+        return dataclasses.replace(self, root=self.root + offset_m)
+
+    def turned(self, turn: Float[np.ndarray, "3 3"]) -> Self:
+        """The same motion after the world is turned about its origin."""
+        rotations = self.rotations.copy()
+        rotations[:, anatomy.PELVIS] = to_vectors(turn @ to_matrices(rotations[:, anatomy.PELVIS]))
+        return dataclasses.replace(self, rotations=rotations, root=self.root @ turn.T)
+
+
+def as_motion(rotations: ArrayLike, root: ArrayLike, fps: float) -> Motion:
+    """Fills the arrays out to 55 joints, and refuses those that are no motion."""
+    given, path = np.asarray(rotations, np.float64), np.array(root, np.float64)
+    fps = clean_fps(fps)
+    _check_shapes(given, path)
+    _check_values(given, path, fps)
+    full = np.zeros((len(given), anatomy.JOINT_COUNT, 3))
+    full[:, : given.shape[1]] = given
+    full[:, anatomy.EYES] = 0
+    return Motion(full, path, fps, _starts_with_t_pose(full))
+
+
+def clean_fps(fps: float) -> float:
+    """Takes the rounding errors out of a frame rate, since many readers call `int` on it."""
+    if not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
+        raise InputError(
+            f"a frame rate of {fps:g} Hz is impossible. "
+            f"Give one from {FPS_RANGE[0]:g} to {FPS_RANGE[1]:g} Hz."
+        )
+    is_whole = abs(fps - round(fps)) <= _WHOLE_RATE_TOLERANCE * fps
+    return float(round(fps) if is_whole else f"{fps:.6g}")
+
+
+def check_length(frames: int) -> None:
+    if frames == 0:
+        raise InputError("there are no frames. Export the motion again.")
+    if frames > MOST_FRAMES:
+        raise InputError(
+            f"{frames:,} frames are over the limit of {MOST_FRAMES:,}. Split the clip."
+        )
+
+
+def _check_shapes(rotations: np.ndarray, root: np.ndarray) -> None:
+    if rotations.shape[1:] not in [(count, 3) for count in anatomy.JOINT_COUNTS]:
+        raise InputError(f"rotations have shape {rotations.shape}. Give (frames, 22, 23 or 55, 3).")
+    if root.shape != (len(rotations), 3):
+        raise InputError(
+            f"there are {len(rotations)} poses, but the root's path has shape {root.shape}. "
+            "Give one position for each pose."
+        )
+    check_length(len(root))
+
+
+def _check_values(rotations: Rotations, root: RootPath, fps: float) -> None:
+    broken = ~(np.isfinite(rotations).all((1, 2)) & np.isfinite(root).all(1))
+    if broken.any():
+        raise InputError(
+            f"values are not finite in {broken.sum()} of {len(root)} frames, "
+            f"first in frame {broken.argmax()}. Fill or cut the gap."
+        )
+    if (distance := np.abs(root).max()) > FARTHEST_M:
+        raise InputError(f"the root is {distance:.3g} m from the origin. Move it nearer.")
+    if (turn := np.median(np.abs(rotations[:, 1:]).max((1, 2)))) > _LONGEST_TURN_RAD:
+        raise InputError(f"joints turn by {turn:.3g}, which looks like degrees. Give radians.")
+    speeds = np.linalg.norm(np.diff(root, axis=0), axis=1) * fps
+    if len(speeds) > 2 and np.median(speeds) > _FASTEST_M_S:
+        raise InputError(
+            f"the root moves at {np.median(speeds):.0f} m/s. Give metres, and check the frame rate."
+        )
+
+
+def _starts_with_t_pose(rotations: Rotations) -> bool:
+    """Whether frame 0 is near the rest pose, and the motion does not continue from it."""
+    first, second, third = (
+        Rotation.from_rotvec(rotations[min(frame, len(rotations) - 1), : anatomy.BODY_JOINTS])
+        for frame in range(3)
+    )
+    jump, step = ((a.inv() * b).magnitude().max() for a, b in ((first, second), (second, third)))
+    return bool(first[1:].magnitude().max() < _T_POSE_RAD and jump > max(_T_POSE_RAD, 3 * step))

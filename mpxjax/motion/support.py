@@ -1,0 +1,93 @@
+"""Where the floor is in a source clip, and when each foot stands on it."""
+
+import numpy as np
+from flax import struct
+from jaxtyping import Bool, Float
+from scipy import ndimage
+
+from mpxjax.body import anatomy
+from mpxjax.geometry.arrays import Values
+from mpxjax.motion.kinematics import UP, Posed, velocity
+
+# Lengths and speeds are for a leg of this length, and scale with the source's.
+_REFERENCE_LEG_M = 0.8
+# A contact is a stretch within the looser limit that somewhere meets the stricter one.
+_HEIGHT_M = (0.04, 0.07)
+_SPEED_M_S = (0.15, 0.3)
+_SHORTEST_CONTACT_S = 0.06
+# A toe that outruns the heel by this much is swinging about it.
+_PIVOT_SPEED_M_S = 0.06
+_RESTING_SPEED_M_S = 0.25
+_FLOOR_BAND_M = (-0.01, 0.04)
+
+
+class Support(struct.PyTreeNode):
+    """What holds the body up in each frame."""
+
+    floor: Float[Values, ""]
+    """The floor's height, in metres."""
+    grounded: Bool[Values, "frame"]
+    """Frames in which some part of the body rests on the floor. There is at least one."""
+    planted: Bool[Values, "frame foot"]
+    """The foot is on the floor, and some point of its sole is still."""
+    pinned: Bool[Values, "frame foot"]
+    """The foot is planted and its toe is still too: no heel strike, and no pivot on the heel."""
+
+
+def find_support(posed: Posed, fps: float) -> Support:
+    size = float(posed.physique.measures.leg_m) / _REFERENCE_LEG_M
+    floor, grounded = _find_floor(posed.lowest() / size, fps)
+    corners = posed.sole_corners() / size
+    height = corners[..., UP].min(2) - floor
+
+    def speed(points: np.ndarray) -> Float[np.ndarray, "frame foot"]:
+        return np.linalg.norm(velocity(points, fps), axis=-1)
+
+    heel, tip = speed(corners[:, :, :2].mean(2)), speed(corners[:, :, 2:].mean(2))
+    toe = speed(posed.joints[:, anatomy.TOES] / size)
+    stillest = np.min([heel, toe, tip], axis=0)
+    planted = _stretches(
+        (height < _HEIGHT_M[0]) & (stillest < _SPEED_M_S[0]),
+        (height < _HEIGHT_M[1]) & (stillest < _SPEED_M_S[1]),
+        fps,
+    )
+
+    # Averaging velocities over 0.2 s tells a steady pivot from the jitter of a standing foot.
+    def drift(points: np.ndarray) -> Float[np.ndarray, "frame foot"]:
+        window = 2 * round(0.1 * fps) + 1
+        steady = ndimage.median_filter(
+            velocity(points, fps)[..., :UP], window, axes=0, mode="nearest"
+        )
+        return np.linalg.norm(steady, axis=-1)
+
+    swing = drift(posed.joints[:, anatomy.TOES] / size) - drift(corners[:, :, :2].mean(2))
+    holds = planted & (swing < _PIVOT_SPEED_M_S)
+    pinned = _stretches(holds & (toe < _SPEED_M_S[0]), holds & (toe < _SPEED_M_S[1]), fps)
+    return Support(np.asarray(floor * size), grounded, planted, pinned)
+
+
+def _find_floor(
+    lowest: Float[np.ndarray, "frame"], fps: float
+) -> tuple[float, Bool[np.ndarray, "frame"]]:
+    """The lowest level at which the body spends a tenth of its time at rest.
+
+    Flight and glitches are not at rest, and the median within the level discounts hover and sink.
+    """
+    speed = np.abs(velocity(lowest, fps))
+    resting = speed <= max(_RESTING_SPEED_M_S, np.quantile(speed, 0.1))
+    steady = ndimage.median_filter(lowest, 2 * max(1, round(fps / 30)) + 1, mode="mirror")
+    level = np.quantile(steady[resting], 0.1, method="higher")
+    on_level = resting & (steady >= level + _FLOOR_BAND_M[0]) & (steady <= level + _FLOOR_BAND_M[1])
+    return float(np.median(lowest[on_level])), on_level
+
+
+def _stretches(
+    strict: Bool[np.ndarray, "frame foot"], loose: Bool[np.ndarray, "frame foot"], fps: float
+) -> Bool[np.ndarray, "frame foot"]:
+    """Hysteresis that treats both directions of time alike, and drops what is too brief."""
+    along_time = np.array([[0, 1, 0]] * 3)
+    labels, count = ndimage.label(loose, along_time)
+    lengths = np.bincount(labels.ravel(), minlength=count + 1)
+    confirmed = np.bincount(labels[strict], minlength=count + 1) > 0
+    long_enough = lengths >= min(_SHORTEST_CONTACT_S * fps, len(loose))
+    return loose & (confirmed & long_enough)[labels]

@@ -1,0 +1,92 @@
+"""Adam on the control points of the correction spline."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array
+
+from mpxjax.body.physique import CM_PER_M
+from mpxjax.energy.objective import Weights, total
+from mpxjax.energy.posing import Pose, corrected_pose, sample_spline, zero_controls
+from mpxjax.energy.problem import Problem
+from mpxjax.geometry.rotations import Quat
+from mpxjax.geometry.vectors import Vec3
+from mpxjax.solve import candidates
+
+STEPS_PER_SEARCH = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """How far and how long to step. The step size decays to zero along a cosine."""
+
+    steps: int = 400
+    step_size: float = 5e-3
+
+    def gentler(self) -> "Schedule":
+        """The schedule of a second attempt."""
+        return Schedule(2 * self.steps, self.step_size / 2)
+
+
+class Knots(struct.PyTreeNode):
+    """`energy.Controls` in the layout of the loop."""
+
+    rotations_rad: Vec3
+    """(joint, control)."""
+    root_m: Vec3
+    """(control,), along the clip's own axes: Adam's steps depend on the choice of axes."""
+
+
+def zero_knots(problem: Problem) -> Knots:
+    controls = zero_controls(problem)
+    return Knots(Vec3.from_array(controls.rotations.swapaxes(0, 1)), Vec3.from_array(controls.root))
+
+
+def pose_of(problem: Problem, knots: Knots) -> Pose:
+    heading = problem.source.heading_rad
+    turn = Quat.exp(Vec3(jnp.zeros_like(heading), jnp.zeros_like(heading), heading))
+    offset_cm = sample_spline(problem, turn.rotate(knots.root_m) * CM_PER_M)
+    return corrected_pose(problem, sample_spline(problem, knots.rotations_rad), offset_cm)
+
+
+def sparse_energy(problem: Problem, weights: Weights, around: Knots) -> Callable[[Knots], Array]:
+    """The objective, with penetration taken over the contacts that are near at `around`."""
+    near = candidates.search(problem, pose_of(problem, around))
+    others = {name: weight for name, weight in weights.items() if name != "penetration"}
+
+    def energy(knots: Knots) -> Array:
+        pose = pose_of(problem, knots)
+        contact = candidates.penetration(problem, pose, near)
+        return total(problem, pose, others) + weights["penetration"] * contact
+
+    return energy
+
+
+def descend(
+    problem: Problem,
+    weights: Weights,
+    schedule: Schedule,
+    local_energy: Callable[[Problem, Weights, Knots], Callable[[Knots], Array]] = sparse_energy,
+) -> Knots:
+    """Runs Adam from the geometric copy, renewing `local_energy` every few steps."""
+    optimiser = optax.adam(optax.cosine_decay_schedule(schedule.step_size, schedule.steps))
+    State = tuple[Knots, optax.OptState]  # noqa: N806
+
+    def run_of_steps(state: State, _: None) -> tuple[State, None]:
+        gradient = jax.grad(local_energy(problem, weights, state[0]))
+
+        def step(state: State, _: None) -> tuple[State, None]:
+            knots, moments = state
+            updates, moments = optimiser.update(gradient(knots), moments)
+            return (optax.apply_updates(knots, updates), moments), None
+
+        return jax.lax.scan(step, state, length=STEPS_PER_SEARCH)
+
+    start = zero_knots(problem)
+    runs = schedule.steps // STEPS_PER_SEARCH
+    (knots, _), _ = jax.lax.scan(run_of_steps, (start, optimiser.init(start)), length=runs)
+    return knots

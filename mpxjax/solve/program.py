@@ -1,0 +1,80 @@
+"""The compiled programs: the analysis of one clip, and the solve of a batch over devices."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Float
+
+from mpxjax.body.anatomy import BODY_JOINTS
+from mpxjax.body.physique import Physique
+from mpxjax.energy.objective import Weights
+from mpxjax.energy.posing import corrected_pose
+from mpxjax.energy.problem import adapt
+from mpxjax.energy.quality import quality
+from mpxjax.energy.source import Source, analyse
+from mpxjax.solve.adam import Schedule, descend, pose_of
+
+Devices = tuple[jax.Device, ...]
+
+
+class Outcome(struct.PyTreeNode):
+    """A motion and its figures. Positions are in centimetres from the source's origin."""
+
+    corrections_rad: Float[Array, "frame 23 3"]
+    joints_cm: Float[Array, "frame 22 3"]
+    quality: dict[str, Float[Array, ""]]
+
+
+def solve_pair(source: Source, physique: Physique, weights: Weights, schedule: Schedule) -> Outcome:
+    """The geometric copy and the optimised motion, stacked in that order on a new first axis."""
+    problem = adapt(source, physique)
+    solved = pose_of(problem, descend(problem, weights, schedule))
+
+    def outcome(extent: Array) -> Outcome:
+        # The mask keeps a T-pose as it is.
+        extents = extent * problem.frame_mask
+        pose = corrected_pose(
+            problem,
+            solved.corrections_rad.map(lambda part: jnp.where(extents[None] > 0, part, 0.0)),
+            solved.root_offset_cm.map(lambda part: jnp.where(extents > 0, part, 0.0)),
+        )
+        return Outcome(
+            corrections_rad=pose.corrections_rad.to_array().swapaxes(0, 1),
+            joints_cm=pose.joints_cm[:BODY_JOINTS].to_array().swapaxes(0, 1),
+            quality=quality(problem, pose),
+        )
+
+    return jax.lax.map(outcome, jnp.array([0.0, 1.0]))
+
+
+@functools.cache
+def batch_solver(
+    devices: Devices, schedule: Schedule
+) -> Callable[[Source, Physique, Weights], Outcome]:
+    """`solve_pair` over a leading axis of pairs, of which each device takes an equal share."""
+    pairs, shared = PartitionSpec("pairs"), PartitionSpec()
+    solve = jax.shard_map(
+        jax.vmap(functools.partial(solve_pair, schedule=schedule), in_axes=(0, 0, None)),
+        mesh=Mesh(np.array(devices), ("pairs",)),
+        in_specs=(pairs, pairs, shared),
+        out_specs=pairs,
+        check_vma=False,  # Devices exchange nothing.
+    )
+    return jax.jit(solve, compiler_options=compiler_options(devices[0].platform))
+
+
+@functools.cache
+def analyser(platform: str) -> Callable[..., Source]:
+    """`analyse`, compiled as the solver is."""
+    options = compiler_options(platform)
+    return jax.jit(analyse, static_argnames="knot_frames", compiler_options=options)
+
+
+def compiler_options(platform: str) -> dict[str, str]:
+    """JAX 0.10 drops the barriers of `materialise` on a CPU, which more than doubles a solve."""
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if platform == "cpu" else {}
