@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(one_line(record.getMessage()), file=sys.stderr)
+        write = tqdm.write if sys.stderr.isatty() else print
+        write(one_line(record.getMessage()), file=sys.stderr)
 
 
 @contextlib.contextmanager

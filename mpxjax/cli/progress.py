@@ -28,12 +28,14 @@ class Progress:
     """A `dataset.run.Observer` for a terminal, or for the log file of a cluster job."""
 
     def __init__(self, frames: int) -> None:
+        is_terminal = sys.stderr.isatty()
         self._bar = tqdm(
             total=frames,
             unit=" frames",
-            bar_format=_BAR,
+            bar_format=_BAR if is_terminal else _BAR + "\n",
             smoothing=0.05,
-            mininterval=0.2 if sys.stderr.isatty() else 10.0,
+            mininterval=0.2 if is_terminal else 10.0,
+            miniters=1,
             disable=not frames,
         )
         self._start = time.perf_counter()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+import jax
 import jax.numpy as jnp
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
@@ -33,11 +34,13 @@ _TERMS: dict[str, Callable[[Problem, Pose], Scalar]] = {
 }
 
 
+@jax.jit
 def terms(problem: Problem, pose: Pose) -> dict[str, Scalar]:
     """Every term's unweighted value, by name."""
     return {name: term(problem, pose) for name, term in _TERMS.items()}
 
 
+@jax.jit
 def total(problem: Problem, pose: Pose, weights: Weights = PAPER) -> Scalar:
     """The weighted sum. A term that `weights` leaves out is not computed."""
     if unknown := sorted(set(weights) - set(_TERMS)):

@@ -1,5 +1,6 @@
 """Turns a motion, or a spline of corrections, into the `Pose` that the terms read."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
@@ -34,6 +35,7 @@ class Controls(struct.PyTreeNode):
     """Offsets of the pelvis, in metres."""
 
 
+@jax.jit
 def pose(
     problem: Problem,
     rotations: Float[Values, "frame joint *rotation"],
@@ -68,6 +70,7 @@ def zero_controls(problem: Problem) -> Controls:
     return Controls(rotations=zeros, root=zeros[:, 0])
 
 
+@jax.jit
 def spline_pose(problem: Problem, controls: Controls) -> Pose:
     """The copy with smooth corrections: q = q̄ ⊗ exp(δ) and r = r̄ + ρ."""
     corrections = sample_spline(problem, Vec3.from_array(controls.rotations.swapaxes(0, 1)))

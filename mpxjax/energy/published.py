@@ -19,7 +19,7 @@ from mpxjax.geometry.arrays import materialise
 
 Scalar = Float[Array, ""]
 
-# Two terms have two published weights. `PAPER` holds the first, and these the second over the first.
+# Two terms have two published weights. `PAPER` holds the first; these are the second over it.
 _ROOT_FIDELITY = 0.01 / 1.0
 _CORRECTION_SMOOTHNESS = 0.02 / 0.05
 

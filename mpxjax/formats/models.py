@@ -27,8 +27,8 @@ def load_model(path: str | os.PathLike[str] | None = None) -> BodyModel:
     model = load_any_model(given, "smplx", "neutral")
     if model.arrays.parents != smplx_jax.PARENTS or model.beta_count < BETA_COUNT:
         raise InputError(
-            f"{given}: a model with {len(model.arrays.parents)} joints and {model.beta_count} betas "
-            "is not SMPL-X. Use SMPLX_NEUTRAL.npz."
+            f"{given}: a model with {len(model.arrays.parents)} joints and {model.beta_count} "
+            "betas is not SMPL-X. Use SMPLX_NEUTRAL.npz."
         )
     return model
 

@@ -58,7 +58,8 @@ def read_table(path: Path, key_columns: Sequence[str]) -> list[Row]:
     for line, cells in records:
         if any(cells[len(header) :]):
             raise InputError(
-                f"line {line} has more cells than the header. Quote any cell that holds {delimiter!r}."
+                f"line {line} has more cells than the header. "
+                f"Quote any cell that holds {delimiter!r}."
             )
         if any(cells) and [_column_name(cell) for cell in cells] != header:
             cells += [""] * (len(header) - len(cells))

@@ -48,7 +48,7 @@ class Gait:
 
 
 GAITS = {
-    "walk": Gait(0.9, 1.45, 0.62, 0.25, 0.05, 0.018, 14, 42, 2, 20, 18),
+    "walk": Gait(0.9, 1.3, 0.66, 0.27, 0.05, 0.018, 14, 42, 2, 20, 18),
     "run": Gait(1.35, 2.3, 0.36, 0.12, 0.26, -0.03, 6, 46, 8, 32, 85),
 }
 
@@ -140,7 +140,7 @@ def _foot(gait: Gait, body: Body, foot: int, cycles: Cycles) -> tuple[Path, Rota
 
 
 def _reach(bones: Float[np.ndarray, "2 3"], target: Path) -> tuple[Rotation, Rotation]:
-    """The thigh's world rotation and the knee's bend that put the ankle at `target` from the hip."""
+    """The thigh's world rotation and the knee's bend that reach `target` from the hip."""
     thigh, shank = bones
     # |thigh + Rx(bend) shank|² is a sinusoid in the bend.
     cosine, sine = thigh[1:] @ shank[1:], thigh[2] * shank[1] - thigh[1] * shank[2]

@@ -81,7 +81,9 @@ def descend(
 
         def step(state: State, _: None) -> tuple[State, None]:
             knots, moments = state
-            updates, moments = optimiser.update(gradient(knots), moments)
+            slope = gradient(knots)
+            with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
+                updates, moments = optimiser.update(slope, moments)
             return (optax.apply_updates(knots, updates), moments), None
 
         return jax.lax.scan(step, state, length=STEPS_PER_SEARCH)

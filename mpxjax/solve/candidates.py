@@ -21,26 +21,33 @@ from mpxjax.energy.problem import Problem
 from mpxjax.geometry import fields
 from mpxjax.geometry.arrays import materialise
 from mpxjax.geometry.rotations import Rigid
-from mpxjax.geometry.vectors import Vec3
+from mpxjax.geometry.vectors import Components, Vec3
 
 PROBES = 24
 """Directed pairs kept in each tile."""
-POINTS = 4
+POINTS = 8
 """Points kept for each of them in each frame."""
-_RANKING_STRIDE = 3
+_RANKING_POINTS = 16
+
+
+class Contact(Components):
+    """One point of each probe in each frame, with its plane. The axes are (probe, 1, frame)."""
+
+    point_cm: Vec3
+    """In the mover's frame."""
+    normal: Vec3
+    """The field's gradient at the point, in the obstacle's frame."""
+    offset_cm: Array
+    """A place x in the obstacle's frame exceeds the allowance by offset − normal · x."""
 
 
 class Candidates(struct.PyTreeNode):
-    """The axes are (tile, probe) and (tile, probe, point, frame)."""
+    """What one tile of frames keeps. `search` stacks the tiles on a first axis."""
 
-    movers: Int[Array, "tile probe"]
-    obstacles: Int[Array, "tile probe"]
-    points_cm: Vec3
-    """In the mover's frame."""
-    normals: Vec3
-    """The field's gradient at each point, in the obstacle's frame."""
-    offsets_cm: Float[Array, "tile probe point frame"]
-    """A point x of the obstacle's frame exceeds the allowance by offset − normal · x."""
+    movers: Int[Array, "probe"]
+    obstacles: Int[Array, "probe"]
+    contacts: tuple[Contact, ...]
+    """A tuple, not an axis: the gradient would sum over that axis, and short sums are slow."""
 
 
 def search(problem: Problem, pose: Pose) -> Candidates:
@@ -52,8 +59,12 @@ def penetration(problem: Problem, pose: Pose, candidates: Candidates) -> publish
     """`published.penetration` over the candidates alone."""
 
     def tile_penetration(blocks: Rigid, tile: Candidates) -> Float[Array, "frame"]:
-        probes = relative_frames(blocks, tile.movers, tile.obstacles).apply(tile.points_cm)
-        return published.excess_cm2(materialise(tile.offsets_cm - tile.normals.dot(probes)))
+        relative = relative_frames(blocks, tile.movers, tile.obstacles)
+        excesses = (
+            contact.offset_cm - contact.normal.dot(relative.apply(contact.point_cm))
+            for contact in tile.contacts
+        )
+        return jnp.sum(jnp.stack([published.excess_cm2(materialise(cm)) for cm in excesses]), 0)
 
     per_frame = jax.vmap(tile_penetration)(to_tiles(pose.blocks), candidates).ravel()
     timeline = problem.source.timeline
@@ -62,9 +73,11 @@ def penetration(problem: Problem, pose: Pose, candidates: Candidates) -> publish
 
 def _search_tile(problem: Problem, blocks: Rigid, mask: Float[Array, "frame"]) -> Candidates:
     physique, allowances = problem.physique, both_ways(problem.allowance_cm)
-    sparse_frames = (..., slice(None, None, _RANKING_STRIDE))
-    rough = point_depths_cm(physique, blocks[sparse_frames], look_up=fields.rough_distance).max(1)
-    nearness = jnp.where(mask[sparse_frames][None] > 0, rough, -jnp.inf).max(1) - allowances
+    # Farthest-point order makes the first few points an even cover. Frames cannot be thinned
+    # instead: a running foot passes the other shank within two of them.
+    thinned = physique.replace(query_points_cm=physique.query_points_cm[:, :_RANKING_POINTS])
+    rough = point_depths_cm(thinned, blocks, look_up=fields.rough_distance).max(1)
+    nearness = jnp.where(mask[None] > 0, rough, -jnp.inf).max(1) - allowances
     _, probes = jax.lax.top_k(nearness, PROBES)
     movers, obstacles = jnp.asarray(MOVERS)[probes], jnp.asarray(OBSTACLES)[probes]
 
@@ -76,7 +89,8 @@ def _search_tile(problem: Problem, blocks: Rigid, mask: Float[Array, "frame"]) -
     )
     (normals,) = materialise(pull_back(jnp.ones_like(distances)))
     offsets = normals.dot(places) - distances - allowances[probes, None, None]
-    return Candidates(movers, obstacles, points, normals, offsets)
+    contacts = Contact(points, normals, offsets)
+    return Candidates(movers, obstacles, tuple(contacts[:, i : i + 1] for i in range(POINTS)))
 
 
 def _deepest_of_groups(

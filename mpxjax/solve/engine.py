@@ -1,4 +1,4 @@
-"""Streams pairs through the solver: batches of one shape, a retry, and the fall-back to the copy."""
+"""Streams pairs through the solver: batches of one shape, a retry, and the fall-back."""
 
 import collections
 import dataclasses
@@ -51,7 +51,7 @@ def retarget_pairs(
     devices: Devices,
     schedule: Schedule = Schedule(),  # noqa: B008 (it is frozen)
 ) -> Iterator[Result]:
-    """One result for each pair, in no fixed order. Neighbours that share a clip share its analysis."""
+    """One result for each pair, in no fixed order. Neighbours with one clip share its analysis."""
     batcher = _Batcher(weights, devices)
     latest: _Job | None = None
     for clip, body in pairs:

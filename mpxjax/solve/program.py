@@ -57,9 +57,18 @@ def batch_solver(
     devices: Devices, schedule: Schedule
 ) -> Callable[[Source, Physique, Weights], Outcome]:
     """`solve_pair` over a leading axis of pairs, of which each device takes an equal share."""
+
+    def solve_share(sources: Source, physiques: Physique, weights: Weights) -> Outcome:
+        solve = functools.partial(solve_pair, weights=weights, schedule=schedule)
+        if len(sources.effort) > 1:
+            return jax.vmap(solve)(sources, physiques)
+        # Even over a single pair, `vmap` puts transposes around every matrix product.
+        outcome = solve(*jax.tree.map(lambda leaf: leaf[0], (sources, physiques)))
+        return jax.tree.map(lambda leaf: leaf[None], outcome)
+
     pairs, shared = PartitionSpec("pairs"), PartitionSpec()
     solve = jax.shard_map(
-        jax.vmap(functools.partial(solve_pair, schedule=schedule), in_axes=(0, 0, None)),
+        solve_share,
         mesh=Mesh(np.array(devices), ("pairs",)),
         in_specs=(pairs, pairs, shared),
         out_specs=pairs,

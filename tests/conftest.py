@@ -1,0 +1,62 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import jax
+import pytest
+
+import mpxjax
+from mpxjax.cli.main import main
+
+OWNS_CACHE = pytest.StashKey[str]()
+
+
+def pytest_configure(config):
+    # Workers and child processes inherit one new cache, so each program compiles once a run.
+    if not hasattr(config, "workerinput"):
+        cache = os.environ.get("MPXJAX_TEST_CACHE")
+        if cache is None:
+            cache = config.stash[OWNS_CACHE] = tempfile.mkdtemp(prefix="mpxjax-tests-")
+        os.environ["MPXJAX_CACHE"] = cache
+    os.environ.pop("MPXJAX_MODEL", None)
+    os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 2)
+    jax.config.update(
+        "jax_compilation_cache_dir", str(Path(os.environ["MPXJAX_CACHE"], "programs"))
+    )
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_numpy_rank_promotion", "raise")
+    jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+
+def pytest_unconfigure(config):
+    if OWNS_CACHE in config.stash:
+        shutil.rmtree(config.stash[OWNS_CACHE], ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return mpxjax.load_model()
+
+
+@pytest.fixture(scope="session")
+def walk():
+    return mpxjax.demo_clip("walk")
+
+
+@pytest.fixture(scope="session")
+def heavy():
+    return mpxjax.load_body("grid_h08_g07")
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `mpxjax retarget` in this process. Returns the exit status, stdout and stderr."""
+
+    def run(*arguments, name="retarget"):
+        status = main([name, *map(str, arguments)])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,79 @@
+"""Paths, and builders of the clips and files that tests use."""
+
+import csv
+import importlib
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import mpxjax
+from mpxjax import energy
+from mpxjax.solve.engine import retarget_pairs
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real clips are not here")
+
+
+def optional(module):
+    """A user may lack an extra, but CI may not."""
+    return importlib.import_module(module) if os.environ.get("CI") else pytest.importorskip(module)
+
+
+def solve(pairs, **options):
+    """Results in the order of the pairs, from the programs that the command uses too."""
+    results = list(retarget_pairs(pairs, energy.PAPER, tuple(jax.devices()), **options))
+    assert len(results) == len(pairs)
+    return [next(r for r in results if r.clip is clip and r.body is body) for clip, body in pairs]
+
+
+def remake(clip, frames=slice(None), *, rotations=None, root=None):
+    rotations = clip.rotations if rotations is None else rotations
+    root = clip.root if root is None else root
+    return mpxjax.make_clip(rotations[frames], root[frames], clip.fps, clip.body)
+
+
+def turn_world(rotations, root, turn):
+    rotations = rotations.copy()
+    rotations[:, 0] = (turn * Rotation.from_rotvec(rotations[:, 0])).as_rotvec()
+    return rotations, turn.apply(np.array(root))
+
+
+def with_t_pose(clip):
+    t_pose = np.zeros_like(clip.rotations[:1])
+    t_pose[0, 0, 0] = np.pi / 2
+    rotations = np.concatenate([t_pose, clip.rotations])
+    return remake(clip, rotations=rotations, root=np.concatenate([[[3, 4, 0.95]], clip.root]))
+
+
+def degrees_between(first, second):
+    a, b = (Rotation.from_rotvec(np.array(v, float).reshape(-1, 3)) for v in (first, second))
+    return np.degrees((a.inv() * b).magnitude()).reshape(np.shape(first)[:-1])
+
+
+def amass_fields(clip, **changes):
+    """The keys of an AMASS SMPL-X file. A change to None removes a key."""
+    fields = {
+        "poses": clip.rotations.reshape(clip.frames, -1),
+        "trans": clip.root - clip.body.rest_joints[0],
+        "betas": clip.body.betas,
+        "gender": "neutral",
+        "mocap_frame_rate": clip.fps,
+        "markers_latent_vids": np.array({"C7": 3470}, dtype=object),
+    } | changes
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def write_amass(path, clip, **changes):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(path, **amass_fields(clip, **changes))
+    return path
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream))

@@ -1,0 +1,168 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+from scipy import interpolate, ndimage
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+from mpxjax.energy import kinematics
+from mpxjax.geometry import bspline, fields, mesh
+from mpxjax.geometry.arrays import masked_quantile
+from mpxjax.geometry.euler import continuous_yzx
+from mpxjax.geometry.rotations import Quat
+from mpxjax.geometry.vectors import Vec3
+from mpxjax.geometry.voxelise import voxelise
+
+
+def exp(vectors):
+    return Quat.exp(Vec3.from_array(vectors))
+
+
+@jax.jit
+def there_and_back(vectors):
+    return (exp(vectors) * exp(0.5 * vectors[::-1])).log().to_array()
+
+
+def as_scipy(quaternions):
+    return Rotation.from_quat(np.array(quaternions.to_array()), scalar_first=True)
+
+
+def outward_hull(points):
+    hull = ConvexHull(points)
+    corners = points[hull.simplices]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    inward = (normals * hull.equations[:, :3]).sum(1) < 0
+    return np.where(inward[:, None], hull.simplices[:, ::-1], hull.simplices)
+
+
+def look_up(field, points):
+    stack = jax.tree.map(lambda leaf: leaf[None].astype(np.float32), field)
+    return np.asarray(fields.distance(stack, jnp.zeros(1, int), Vec3.from_array(points)))
+
+
+@pytest.mark.parametrize("scale", [0, 1e-6, 1e-3, 1, 4])
+def test_rotations_match_scipy(scale):
+    first, second, points = np.random.default_rng(0).normal(size=(3, 200, 3))
+    ours, theirs = exp(scale * first) * exp(second), Rotation.from_rotvec(scale * first)
+    assert np.allclose(exp(scale * first).log().to_array(), theirs.as_rotvec(), atol=3e-6, rtol=0)
+    theirs *= Rotation.from_rotvec(second)
+    assert np.allclose(
+        ours.rotate(Vec3.from_array(points)).to_array(), theirs.apply(points), atol=1e-5
+    )
+    from_matrix = Quat.from_matrix(jnp.asarray(theirs.as_matrix()))
+    assert (as_scipy(from_matrix).inv() * theirs).magnitude().max() < 1e-6
+
+
+@pytest.mark.parametrize("scale", [0, 1e-5, 0.8])
+def test_rotation_derivatives_agree_in_both_modes_even_at_the_identity(scale):
+    with jax.enable_x64():
+        vectors = jnp.asarray(scale * np.random.default_rng(1).normal(size=(5, 3)))
+        check_grads(there_and_back, (vectors,), order=2)
+
+
+def test_mean_rotation_matches_scipy_whatever_the_signs():
+    rng = np.random.default_rng(2)
+    turns = Rotation.from_rotvec([3.0, 0.5, 0]) * Rotation.from_rotvec(
+        0.7 * rng.normal(size=(50, 3))
+    )
+    weights = (rng.random(50) > 0.3).astype(np.float32)
+    signed = turns.as_quat(scalar_first=True) * rng.choice([-1, 1], (50, 1))
+    mean = Quat.from_array(jnp.asarray(signed)).mean(jnp.asarray(weights))
+    assert (as_scipy(mean).inv() * turns.mean(weights)).magnitude() < 1e-5
+
+
+def test_the_chains_own_derivative_matches_autodiff():
+    rng = np.random.default_rng(3)
+    inputs = jnp.asarray(rng.normal(size=(23, 4, 3))), jnp.asarray(rng.normal(size=(23, 1, 3)))
+
+    def derivatives(chain):
+        def scalar(vectors, bones):
+            joints = chain(exp(vectors), Vec3.from_array(bones))
+            return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(joints))
+
+        return jax.jit(lambda *at: (jax.grad(scalar, (0, 1))(*at), jax.jvp(scalar, at, at)))(
+            *inputs
+        )
+
+    for ours, plain in zip(
+        *map(jax.tree.leaves, map(derivatives, (kinematics.chain, kinematics.plain_chain))),
+        strict=True,
+    ):
+        assert np.allclose(ours, plain, rtol=1e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("frames", "spacing"), [(1, 3), (4, 3), (48, 3), (100, 3), (230, 12), (37, 1)]
+)
+def test_spline_matches_scipy(frames, spacing):
+    count = bspline.control_count(frames, spacing)
+    controls = np.random.default_rng(4).normal(size=(2, count))
+    expected = interpolate.BSpline(np.arange(count + 4) - 3, controls.T, 3)(
+        np.arange(frames) / spacing
+    )
+    assert np.allclose(
+        bspline.evaluate(jnp.asarray(controls), frames, spacing), expected.T, atol=1e-6
+    )
+
+
+def test_masked_quantile_matches_numpy():
+    rng = np.random.default_rng(5)
+    values, mask = rng.normal(size=(3, 40)), rng.random(40) > 0.5
+    ours = masked_quantile(jnp.asarray(values), jnp.asarray(mask), 0.95)
+    assert np.allclose(ours, np.quantile(values[:, mask], 0.95, axis=1), atol=1e-6)
+
+
+def test_field_look_up_matches_scipy_and_grows_beyond_the_grid():
+    rng = np.random.default_rng(6)
+    field = fields.Fields(rng.normal(size=(8, 8, 8)), np.array([1.0, 2, 3]), np.array([0.5, 1, 2]))
+    cells = np.concatenate([rng.uniform(0, 7, (100, 3)), [[7, 7, 7], [0, 0, 0]]])
+    expected = ndimage.map_coordinates(field.distances, cells.T, order=1)
+    assert np.allclose(look_up(field, field.corners + cells * field.spacings), expected, atol=1e-5)
+    beyond = look_up(field, field.corners[None] - [3, 4, 0])
+    assert beyond == pytest.approx(field.distances[0, 0, 0] + 5, abs=1e-5)
+
+
+def test_a_spheres_field_volume_and_centre():
+    rng = np.random.default_rng(7)
+    directions = rng.normal(size=(3000, 3))
+    points = 10 * directions / np.linalg.norm(directions, axis=1, keepdims=True) + [1, 2, 3]
+    solid = mesh.largest_shell(outward_hull(points)).solid(points)
+    volume, centre = mesh.volume_and_centroid(solid)
+    assert volume == pytest.approx(4 / 3 * np.pi * 1000, rel=0.01)
+    assert np.allclose(centre, [1, 2, 3], atol=0.02)
+    probes = rng.uniform(-10, 10, (500, 3))
+    expected = np.linalg.norm(probes, axis=1) - 10
+    assert np.abs(look_up(voxelise(solid, len(solid)), probes + centre) - expected).max() < 0.1
+
+
+def test_depth_is_measured_to_the_skin_and_not_to_the_caps():
+    angles = np.linspace(0, 2 * np.pi, 80, endpoint=False)
+    points = np.array([[5 * np.cos(a), 5 * np.sin(a), z] for z in (0, 20) for a in angles])
+    faces = outward_hull(points)
+    tube = mesh.largest_shell(faces[np.ptp(points[faces, 2], axis=1) > 0])
+    assert len(tube.rims) == 2
+    assert mesh.volume_and_centroid(tube.solid(points))[0] == pytest.approx(500 * np.pi, rel=0.002)
+    field = voxelise(tube.solid(points), len(tube.faces))
+    assert look_up(field, np.array([[2, 0, 0.3], [2, 0, 10]])) == pytest.approx([-3, -3], abs=0.05)
+    assert look_up(field, np.array([[2, 0, -3.0]])) > 2
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        lambda t: np.stack([720 * t, 5 + 0 * t, 10 * t], 1),
+        lambda t: np.stack([20 + 0 * t, 180 * t, -30 + 0 * t], 1),
+        lambda t: np.stack([0 * t, 90 + 0 * t, 0 * t], 1),
+        lambda t: np.stack([40 * t, -400 * t, 720 * t], 1),
+    ],
+    ids=["two turns", "through lock", "stays locked", "tumbles"],
+)
+def test_euler_angles_are_exact_and_continuous(path):
+    turns = Rotation.from_euler("YZX", path(np.linspace(0, 1, 361)), degrees=True)
+    signs = np.random.default_rng(8).choice([-1, 1], (361, 1))
+    angles = continuous_yzx((signs * turns.as_quat())[:, None])[:, 0]
+    assert (Rotation.from_euler("YZX", angles).inv() * turns).magnitude().max() < 1e-6
+    assert np.degrees(np.abs(np.diff(angles, axis=0))).max() < 3
+    assert np.abs(angles[0]).max() <= np.pi

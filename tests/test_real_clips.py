@@ -1,0 +1,78 @@
+"""The published method's figures, on third-party clips that lie outside the repository."""
+
+import numpy as np
+import pytest
+
+import mpxjax
+import reference
+from helpers import SHARED, needs_shared, read_csv
+from mpxjax.cli.main import main
+
+pytestmark = needs_shared
+
+BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
+MOTIONS = SHARED / "motions"
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    out = tmp_path_factory.mktemp("real")
+    motions, bodies = f"--motions={MOTIONS}/smpl,{MOTIONS}/smplx", f"--bodies={','.join(BODIES)}"
+    assert main(["retarget", motions, bodies, "--preset=paper", f"--out={out}"]) == 0
+    return out
+
+
+def result_path(out, body, clip):
+    return out / "smpl_skeleton/smpl" / body / f"{clip}.npz"
+
+
+def test_quality(out):
+    rows = read_csv(out / "manifest.csv")
+    optimised = [row for row in rows if row["status"] == "optimised"]
+    assert len(rows) == 52 and len(optimised) >= 0.95 * 52
+
+    def column(name):
+        return np.array([float(row[name]) for row in optimised])
+
+    assert np.median(column("pen_max")) <= min(1.5, np.median(column("copy_pen_max")) / 4)
+    assert np.abs(column("lean_fwd") - column("lean_fwd_tgt")).max() <= 0.3
+
+
+def test_every_result_stands_on_the_floor_and_both_formats_agree(out, model):
+    for row in read_csv(out / "manifest.csv"):
+        joints = reference.npz_joints(result_path(out, row["body"], row["clip"]), model)
+        bvh = reference.bvh_joints(out / "smpl_skeleton/bvh" / row["body"] / f"{row['clip']}.bvh")
+        assert np.linalg.norm(joints - bvh, axis=-1).max() < 1e-5
+        assert 0 < np.quantile(joints[:, 10:12, 2].min(1), 0.25) < 0.05
+        assert np.median(joints[:, 15, 2] - joints[:, 0, 2]) > 0.25
+
+
+@pytest.mark.parametrize("level", [1, 2, 4])
+def test_a_walk_keeps_its_gait_and_leans_with_hip_width(level, out, model):
+    name = f"video_walk_level{level}_filter_amass"
+    source = mpxjax.load_clip(out / "sources" / f"{name}.npz")
+    joints = reference.npz_joints(out / "sources" / f"{name}.npz", model)
+    cadence, step = reference.cadence_and_step_length(joints, 30, source.body.measures.leg_m)
+    widths, leans = [], []
+    for body in map(mpxjax.load_body, BODIES):
+        result = mpxjax.load_clip(result_path(out, body.name, name))
+        placed = reference.Placed(body, result.rotations, result.root)
+        kept = reference.cadence_and_step_length(placed.joints / 100, 30, body.measures.leg_m)
+        assert kept == pytest.approx((cadence, step), rel=0.02)
+        widths.append(float(body.measures.hip_width_m))
+        leans.append(
+            placed.lean()[0] - reference.Placed(body, source.rotations, source.root).lean()[0]
+        )
+    assert np.polyfit(widths, leans, 1)[0] == pytest.approx(150, abs=5)
+
+
+def test_smpl_hands_stay_out_of_the_thighs():
+    path = MOTIONS / "smpl/video_walk_level1_filter_amass.npz"
+    clip = mpxjax.load_clip(path)
+    unconverted = np.load(path)["poses"].reshape(-1, 24, 3)
+
+    def hand_depth_cm(rotations):
+        placed = reference.Placed(clip.body, rotations, clip.root)
+        return np.max([placed.depths(*pair).max(1) for pair in ((3, 13), (4, 14))], axis=0).max()
+
+    assert hand_depth_cm(clip.rotations) < 1 and hand_depth_cm(unconverted) > 3

@@ -1,0 +1,213 @@
+import jax
+import numpy as np
+import pytest
+from scipy import optimize
+from scipy.spatial.transform import Rotation
+
+import mpxjax
+import reference
+from helpers import degrees_between, remake, solve, turn_world, with_t_pose
+from mpxjax import energy
+from mpxjax.energy.frames import knot_frames
+from mpxjax.motion import gaits
+from mpxjax.solve import adam, engine, padding, program
+
+BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h08_g07", "grid_h09_g00")
+
+
+@pytest.fixture(scope="module")
+def results(walk):
+    return solve([(walk, mpxjax.load_body(name)) for name in BODIES])
+
+
+@pytest.fixture(scope="module")
+def short(walk):
+    return remake(walk, slice(45))
+
+
+@pytest.fixture(scope="module")
+def plain(short, heavy):
+    return solve([(short, heavy)])[0]
+
+
+def assert_alike(rotations, root, other, mean_deg=0.05, root_m=0.002):
+    assert degrees_between(rotations[:, :23], other.rotations[:, :23]).mean() < mean_deg
+    assert np.abs(root - other.root).max() < root_m
+
+
+def test_penetration_falls_and_the_reported_quality_is_exact(results, walk):
+    for result in results:
+        assert result.status == "optimised"
+        assert result.quality["pen_max"] < min(0.6, result.copy_quality["pen_max"] + 1e-6)
+    result = results[1]
+    assert result.copy_quality["pen_max"] > 3
+    exact = reference.terms_and_quality(walk, result.body, result.rotations, result.root)[1]
+    assert result.quality == pytest.approx(exact, rel=1e-3, abs=1e-3)
+
+
+def test_lean_follows_hip_width_while_the_gait_is_kept(results, walk):
+    source = reference.Placed(walk.body, walk.rotations, walk.root)
+    gait = reference.cadence_and_step_length(source.joints / 100, 30, walk.body.measures.leg_m)
+    assert gait == pytest.approx((1.8, 0.65), rel=0.01)
+    gains = []
+    for result in results:
+        kept = reference.cadence_and_step_length(result.joints, 30, result.body.measures.leg_m)
+        assert kept[0] == pytest.approx(gait[0], rel=0.005) and kept[1] == pytest.approx(
+            gait[1], rel=0.02
+        )
+        moved, copy = (
+            reference.Placed(result.body, r, result.root)
+            for r in (result.rotations, walk.rotations)
+        )
+        gains.append(moved.lean()[0] - copy.lean()[0])
+    widths = [float(result.body.measures.hip_width_m) for result in results]
+    assert np.polyfit(widths, gains, 1)[0] == pytest.approx(150, abs=5)
+
+
+def test_planted_feet_hold_on_the_smallest_and_the_tallest(results, walk):
+    support = walk.take.support
+    for result in results:
+        placed = reference.Placed(result.body, result.rotations, result.root)
+        slide = np.linalg.norm(np.diff(placed.toes, axis=0), axis=-1)
+        assert slide[support.pinned[1:] & support.pinned[:-1]].mean() < 0.07
+        assert np.abs(placed.corners[..., 2].min(2))[support.planted].mean() < 0.3
+        assert np.array_equal(result.rotations[:, 23:], walk.rotations[:, 23:])
+
+
+def test_the_sparse_solve_ends_near_the_exact_one(walk):
+    problem = energy.make_problem(remake(walk, slice(18)), mpxjax.load_body("grid_h01_g06"))
+
+    def exact_energy(problem, weights, _):
+        return lambda knots: energy.total(problem, adam.pose_of(problem, knots), weights)
+
+    def final_energy(problem, local_energy):
+        knots = adam.descend(problem, energy.PAPER, adam.Schedule(), local_energy)
+        return exact_energy(problem, energy.PAPER, None)(knots)
+
+    run = jax.jit(final_energy, static_argnums=1, compiler_options=program.compiler_options("cpu"))
+    assert run(problem, adam.sparse_energy) < 1.1 * run(problem, exact_energy)
+
+
+def test_padding_does_not_change_a_result(short, heavy, plain, monkeypatch):
+    monkeypatch.setattr(padding, "padded_length", lambda frames: 144)
+    (padded,) = solve([(short, heavy)])
+    assert_alike(padded.rotations, padded.root, plain)
+
+
+def test_lengths_are_few_and_waste_little():
+    frames = np.arange(1, 5000)
+    lengths = np.array([padding.padded_length(int(count)) for count in frames])
+    assert (lengths >= frames).all() and (lengths[96:] < 1.5 * frames[96:]).all()
+    assert sorted(set(lengths))[:7] == [48, 96, 144, 192, 288, 384, 576]
+    assert [knot_frames(fps) for fps in (1, 15, 29.97, 60, 120)] == [1, 2, 3, 6, 12]
+
+
+def test_a_result_does_not_depend_on_its_batch(short, heavy, plain):
+    other = mpxjax.load_body("grid_h00_g00")
+    result = solve([(short, other), (remake(short, slice(20)), other), (short, heavy)])[2]
+    assert np.array_equal(result.rotations, plain.rotations)
+
+
+def test_many_pairs_on_one_device_give_the_same_results(short, heavy, plain, monkeypatch):
+    monkeypatch.setattr(engine._Batcher, "_capacity", lambda self, frames: 2)
+    pairs = [(short, mpxjax.load_body("grid_h00_g00")), (short, heavy)]
+    _, result = engine.retarget_pairs(pairs, energy.PAPER, (jax.devices()[0],))
+    assert_alike(result.rotations, result.root, plain)
+
+
+def test_a_t_pose_passes_through_and_changes_nothing(short, heavy, plain):
+    source = with_t_pose(short)
+    (result,) = solve([(source, heavy)])
+    assert np.array_equal(result.rotations[0], source.rotations[0])
+    assert_alike(result.rotations[1:], result.root[1:], plain)
+
+
+def test_heading_position_and_long_rotation_vectors_change_nothing(short, heavy, plain):
+    turn, shift = Rotation.from_rotvec([0, 0, 2.4]), np.array([100.0, -70.0, 0])
+    rotations, root = turn_world(short.rotations, short.root, turn)
+    lengths = np.linalg.norm(rotations[::2, :10], axis=-1, keepdims=True)
+    rotations[::2, :10] *= 1 - 2 * np.pi / lengths
+    (result,) = solve(
+        [(remake(short, rotations=rotations, root=root + shift + [0, 0, 0.52]), heavy)]
+    )
+    assert_alike(*turn_world(result.rotations, result.root - shift, turn.inv()), plain)
+
+
+def test_one_motion_at_30_and_120_hz_gives_one_result(short, heavy, plain):
+    fast = gaits.generate(gaits.GAITS["walk"], short.body, frames=177, fps=120)
+    (result,) = solve([(mpxjax.make_clip(fast.rotations, fast.root, 120, short.body), heavy)])
+    assert plain.quality["rot_dev_mean"] > 2
+    assert_alike(result.rotations[::4], result.root[::4], plain, mean_deg=0.6, root_m=0.02)
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3, 4])
+def test_the_shortest_clips_work(frames, walk):
+    (result,) = solve([(remake(walk, slice(frames)), mpxjax.load_body("grid_h01_g06"))])
+    assert result.status == "optimised" and len(result.root) == frames
+    assert result.quality["lean_fwd"] == pytest.approx(result.quality["lean_fwd_tgt"], abs=0.3)
+
+
+def test_a_jump_keeps_its_flight(walk, heavy):
+    root = walk.root.copy()
+    root[60:80, 2] += 0.4 * np.sin(np.linspace(0, np.pi, 20))
+    (result,) = solve([(remake(walk, root=root + np.array([0, 0, 0.52])), heavy)])
+    lowest = reference.Placed(heavy, result.rotations, result.root).lowest()
+    assert lowest[70] > 30 and abs(np.median(lowest)) < 0.3
+
+
+@pytest.mark.parametrize(("hand", "side"), [((0, -0.11, 0.1), -1), ((0, 0.14, 0.1), 1)])
+def test_a_hand_deep_in_the_torso_leaves_by_its_own_side(hand, side, heavy):
+    thin = mpxjax.load_body("1.75m:45kg")
+    rotations, root = np.zeros((1, 22, 3)), np.array([[0, 0, 0.97]])
+    rotations[0, 0, 0], rotations[0, 16, 2] = np.pi / 2, -1
+
+    def palm_and_elbow(body, rotations):
+        world, joints = reference.forward_kinematics(body.rest_joints, rotations[:1], 0 * root)
+        return joints[0, 21] + world[0, 21] @ [-0.08, 0, 0], joints[0, 19]
+
+    def misses(angles):
+        rotations[0, [17, 19]] = angles.reshape(2, 3)
+        palm, elbow = palm_and_elbow(thin, rotations)
+        return np.r_[palm - hand, 0.3 * (elbow - [-0.2, hand[1] / 2, 0.2]), 0.01 * angles]
+
+    misses(optimize.least_squares(misses, [0, 0, 1, 0, 1, 0]).x)
+    (result,) = solve([(mpxjax.make_clip(rotations[[0] * 10], root[[0] * 10], 30, thin), heavy)])
+    assert result.copy_quality["pen_max"] > 4 > 1.5 > result.quality["pen_max"]
+    assert side * palm_and_elbow(heavy, result.rotations)[0][1] > 0.14
+
+
+def test_the_performers_own_body_gives_the_source(short, heavy):
+    result = mpxjax.retarget(short, mpxjax.load_body(short.body.betas + 5e-5))
+    assert result.status == "source" and not result.quality
+    assert np.array_equal(result.rotations, short.rotations) and np.array_equal(
+        result.root, short.root
+    )
+    named = mpxjax.make_clip(short.rotations, short.root, 30, short.body, name="p02_angry_fw")
+    assert mpxjax.retarget(named, heavy.replace(name="p02")).status == "source"
+
+
+@pytest.mark.parametrize("spoil", [np.nan, 99.0], ids=["not finite", "penetrates"])
+@pytest.mark.parametrize(("failures", "status"), [(1, "optimised"), (2, "copy")])
+def test_a_failure_is_retried_and_then_falls_back(
+    spoil, failures, status, short, heavy, monkeypatch
+):
+    schedules, real = [], program.batch_solver
+
+    def failing(devices, schedule):
+        def run(*arguments):
+            schedules.append(schedule)
+            outcome = jax.tree.map(np.array, real(devices, adam.Schedule())(*arguments))
+            if len(schedules) <= failures:
+                outcome.quality["pen_max"][:, 1] = spoil
+            return outcome
+
+        return run
+
+    monkeypatch.setattr(program, "batch_solver", failing)
+    (result,) = solve([(short, heavy)])
+    assert schedules == [adam.Schedule(400, 5e-3), adam.Schedule(800, 2.5e-3)]
+    assert result.status == status and bool(result.quality) == (status == "optimised")
+    assert np.array_equal(result.rotations, short.rotations) == (status == "copy")
+    assert np.allclose(result.root, reference.geometric_copy(short, heavy), atol=1e-5) == (
+        status == "copy"
+    )
