@@ -24,9 +24,9 @@ def optional(module):
     return importlib.import_module(module) if os.environ.get("CI") else pytest.importorskip(module)
 
 
-def solve(pairs, **options):
+def solve(pairs):
     """Results in the order of the pairs, from the programs that the command uses too."""
-    results = list(retarget_pairs(pairs, energy.PAPER, tuple(jax.devices()), **options))
+    results = list(retarget_pairs(pairs, energy.PAPER, tuple(jax.devices())))
     assert len(results) == len(pairs)
     return [next(r for r in results if r.clip is clip and r.body is body) for clip, body in pairs]
 

@@ -217,20 +217,26 @@ def terms_and_quality(clip, body, rotations, root):
     return terms, quality
 
 
-def cadence_and_step_length(joints, fps, leg_m):
-    """Steps a second, and leg lengths a step, from the moments at which the ankles pass."""
-    heading = joints[-1, 0, :2] - joints[0, 0, :2]
-    heading /= np.linalg.norm(heading)
-    lead = (joints[:, 7, :2] - joints[:, 8, :2]) @ heading
-    apart = np.flatnonzero(np.abs(lead) > 0.15 * leg_m)
-    passes = [
-        np.interp(0, np.sign(lead[b]) * lead[a : b + 1], np.arange(a, b + 1))
-        for a, b in itertools.pairwise(apart)
-        if lead[a] * lead[b] < 0
-    ]
-    feet = joints[:, [10, 11], :2] @ heading
-    # At each pass the standing foot is the slower one.
-    prints = [
-        feet[round(t), np.abs(feet[round(t) + 1] - feet[round(t) - 1]).argmin()] for t in passes
-    ]
-    return fps / np.diff(passes).mean(), np.diff(prints).mean() / leg_m
+def footfalls(joints, fps, leg_m):
+    """The frames at which a toe comes to rest after a stride, and where it is, in leg lengths."""
+    toes, falls = joints[:, 10:12, :2] / leg_m, []
+    for foot in (0, 1):
+        swinging = np.linalg.norm(np.diff(toes[:, foot], axis=0), axis=1) * fps > 0.4
+        for (swing,) in ndimage.find_objects(ndimage.label(swinging)[0]):
+            start, end = toes[[swing.start, swing.stop], foot]
+            if np.linalg.norm(end - start) > 0.3 and swing.stop < len(toes) - 4:
+                falls.append((swing.stop, toes[swing.stop + 4, foot]))
+    frames, places = zip(*sorted(falls, key=lambda fall: fall[0]), strict=True)
+    return np.array(frames), np.array(places)
+
+
+def step_length(places):
+    return np.linalg.norm(np.diff(places, axis=0), axis=1).mean()
+
+
+def assert_same_gait(source_joints, source_body, joints, body):
+    """The same steps at the same moments, and as long to 2% in leg lengths."""
+    frames, places = footfalls(source_joints, 30, source_body.measures.leg_m)
+    new_frames, new_places = footfalls(joints, 30, body.measures.leg_m)
+    assert len(new_frames) == len(frames) >= 4 and np.abs(new_frames - frames).max() <= 2
+    assert abs(step_length(new_places) / step_length(places) - 1) < 0.02

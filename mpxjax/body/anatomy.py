@@ -64,5 +64,5 @@ BLOCK_PAIRS = np.array(
     [pair for pair in itertools.combinations(range(len(_BLOCKS)), 2) if set(pair) not in _JOINED]
 )
 """The 91 pairs that are not parent and child."""
-MOVERS, OBSTACLES = np.concatenate([BLOCK_PAIRS, BLOCK_PAIRS[:, ::-1]]).T
+MOVERS, OBSTACLES = np.concatenate([BLOCK_PAIRS, BLOCK_PAIRS[:, ::-1]], dtype=np.int32).T
 """Each pair in one direction, then in the other: a mover's points probe an obstacle's field."""

@@ -71,7 +71,7 @@ def build_physique(model: BodyModel, betas: Betas) -> Physique:
         centres_cm=np.stack(centres),
         rest_overlap_cm=_rest_overlap(block_fields, points, carriers),
         sole_corners_cm=np.stack(corners),
-        foot_length_cm=np.mean(lengths),
+        foot_length_cm=np.asarray(np.mean(lengths)),
     )
     return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), physique)
 

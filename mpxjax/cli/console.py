@@ -40,7 +40,7 @@ def describe_flags(values: flags.FlagValues) -> str:
     entries = []
     for name in values:
         flag = values[name]
-        default = f" (default: {flag.default_as_str[1:-1]})" if flag.default else ""
+        default = f" (default: {flag.default_unparsed})" if flag.default else ""
         text = textwrap.fill(
             flag.help + default, 80, initial_indent=" " * 6, subsequent_indent=" " * 6
         )

@@ -113,7 +113,7 @@ def run(values: flags.FlagValues) -> int:
 
 def _listed(values: flags.FlagValues, name: str) -> list[str]:
     """An unset shell variable must not turn into the demo, or into the current folder."""
-    items = [item for item in values[name].value if item]
+    items = [item for item in getattr(values, name) if item]
     if not items:
         raise InputError(f"--{name} is empty. Give a value, or leave the flag out.")
     return items

@@ -14,14 +14,14 @@ def start_devices() -> Devices:
 
     A second core does not speed up one solve, so each core gets its own pairs.
     """
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         programs = cache_folder() / "programs"
         with contextlib.suppress(OSError):  # Without a cache, the run is only slower.
             programs.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(programs))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    is_chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.getenv("XLA_FLAGS", "")
-    if not is_chosen:
+    chosen = jax.config.values["jax_num_cpu_devices"]
+    if chosen < 0 and "device_count" not in os.getenv("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):  # The caller has started JAX already.
             jax.config.update("jax_num_cpu_devices", _usable_cores())
     return tuple(jax.local_devices())

@@ -25,6 +25,8 @@ _CHAIN = np.rint(np.linalg.inv(_ITSELF - (_PARENTS[:, None] == np.arange(CORRECT
 def plain_chain(local: Quat, bones: Vec3) -> Rigid:
     """World rotations, and positions from the pelvis. Axes are (joint, frame).
 
+    `bones` lead from each joint's parent to the joint, at rest. The root's must be zero.
+
     Each round doubles how many ancestors every joint has absorbed, so three wide steps do the work
     of 22 narrow ones.
     """

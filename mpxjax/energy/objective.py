@@ -46,4 +46,4 @@ def total(problem: Problem, pose: Pose, weights: Weights = PAPER) -> Scalar:
     if unknown := sorted(set(weights) - set(_TERMS)):
         raise ValueError(f"no term is called {unknown[0]!r}. The terms are {', '.join(_TERMS)}.")
     zero = jnp.zeros((), problem.frame_mask.dtype)
-    return sum((weight * _TERMS[name](problem, pose) for name, weight in weights.items()), zero)
+    return sum((_TERMS[name](problem, pose) * weight for name, weight in weights.items()), zero)

@@ -1,5 +1,6 @@
 """A body placed in the world, frame by frame, and the quantities that follow from that alone."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -35,6 +36,7 @@ class Placement(struct.PyTreeNode):
         return self.joints_cm[_as_slice(anatomy.TOES)]
 
 
+@jax.jit
 def place(physique: Physique, rotations: Quat, root_cm: Vec3) -> Placement:
     """From (joint, frame) local rotations and the pelvis path."""
     joints = chain(rotations, Vec3.from_array(physique.bones_cm)[:, None])

@@ -48,7 +48,7 @@ class Gait:
 
 
 GAITS = {
-    "walk": Gait(0.9, 1.3, 0.66, 0.27, 0.05, 0.018, 14, 42, 2, 20, 18),
+    "walk": Gait(0.9, 1.3, 0.66, 0.27, 0.08, 0.018, 14, 42, 2, 20, 18),
     "run": Gait(1.35, 2.3, 0.36, 0.12, 0.26, -0.03, 6, 46, 8, 32, 85),
 }
 
@@ -103,7 +103,7 @@ def _upper_body(gait: Gait, swing: Float[np.ndarray, "frame"]) -> dict[str, Rota
         back = sign * swing
         turns[f"{side}_collar"] = _turn("Z", -sign * 14)
         turns[f"{side}_shoulder"] = _turn(
-            "XZ", gait.arm_swing * back + gait.elbow / 8 - 6, -sign * 53
+            "XZ", gait.arm_swing * back + gait.elbow / 8 - 6, -sign * 56
         )
         turns[f"{side}_elbow"] = _turn("YZ", -sign * (gait.elbow - 8 * back), -sign * 12)
         for finger in ("index", "middle", "ring", "pinky"):

@@ -1,6 +1,5 @@
 """Adam on the control points of the correction spline."""
 
-import dataclasses
 from collections.abc import Callable
 
 import jax
@@ -19,17 +18,25 @@ from mpxjax.solve import candidates
 
 STEPS_PER_SEARCH = 10
 
+_DECAY = optax.cosine_decay_schedule(1.0, decay_steps=1)
 
-@dataclasses.dataclass(frozen=True)
-class Schedule:
-    """How far and how long to step. The step size decays to zero along a cosine."""
+
+class Schedule(struct.PyTreeNode):
+    """How far and how long to step. It is data, so that a retry needs no program of its own."""
 
     steps: int = 400
     step_size: float = 5e-3
+    """At the start. It decays to zero along a cosine."""
+    clearance_cm: float = 0.0
+    """How much less overlap than the allowance the steps aim for."""
 
     def gentler(self) -> "Schedule":
-        """The schedule of a second attempt."""
-        return Schedule(2 * self.steps, self.step_size / 2)
+        """The schedule of a second attempt.
+
+        Penetration is a soft term, so any contact ends a little past its allowance. Where the copy
+        has none, only some clearance lets the result do as well.
+        """
+        return Schedule(2 * self.steps, self.step_size / 2, clearance_cm=0.7)
 
 
 class Knots(struct.PyTreeNode):
@@ -41,16 +48,27 @@ class Knots(struct.PyTreeNode):
     """(control,), along the clip's own axes: Adam's steps depend on the choice of axes."""
 
 
+LocalEnergy = Callable[[Problem, Weights, Knots], Callable[[Knots], Array]]
+_State = tuple[Knots, optax.OptState]
+
+
 def zero_knots(problem: Problem) -> Knots:
     controls = zero_controls(problem)
     return Knots(Vec3.from_array(controls.rotations.swapaxes(0, 1)), Vec3.from_array(controls.root))
 
 
+@jax.jit
 def pose_of(problem: Problem, knots: Knots) -> Pose:
     heading = problem.source.heading_rad
     turn = Quat.exp(Vec3(jnp.zeros_like(heading), jnp.zeros_like(heading), heading))
     offset_cm = sample_spline(problem, turn.rotate(knots.root_m) * CM_PER_M)
     return corrected_pose(problem, sample_spline(problem, knots.rotations_rad), offset_cm)
+
+
+def exact_energy(problem: Problem, weights: Weights, around: Knots) -> Callable[[Knots], Array]:
+    """The objective over all pairs, which `sparse_energy` is judged against."""
+    del around
+    return lambda knots: total(problem, pose_of(problem, knots), weights)
 
 
 def sparse_energy(problem: Problem, weights: Weights, around: Knots) -> Callable[[Knots], Array]:
@@ -70,25 +88,23 @@ def descend(
     problem: Problem,
     weights: Weights,
     schedule: Schedule,
-    local_energy: Callable[[Problem, Weights, Knots], Callable[[Knots], Array]] = sparse_energy,
+    local_energy: LocalEnergy = sparse_energy,
 ) -> Knots:
     """Runs Adam from the geometric copy, renewing `local_energy` every few steps."""
-    optimiser = optax.adam(optax.cosine_decay_schedule(schedule.step_size, schedule.steps))
-    State = tuple[Knots, optax.OptState]  # noqa: N806
+    problem = problem.replace(allowance_cm=problem.allowance_cm - schedule.clearance_cm)
+    optimiser = optax.adam(lambda count: schedule.step_size * _DECAY(count / schedule.steps))
 
-    def run_of_steps(state: State, _: None) -> tuple[State, None]:
+    def run_of_steps(_: Array, state: _State) -> _State:
         gradient = jax.grad(local_energy(problem, weights, state[0]))
 
-        def step(state: State, _: None) -> tuple[State, None]:
+        def step(state: _State, _: None) -> tuple[_State, None]:
             knots, moments = state
             slope = gradient(knots)
             with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
                 updates, moments = optimiser.update(slope, moments)
             return (optax.apply_updates(knots, updates), moments), None
 
-        return jax.lax.scan(step, state, length=STEPS_PER_SEARCH)
+        return jax.lax.scan(step, state, length=STEPS_PER_SEARCH)[0]
 
-    start = zero_knots(problem)
-    runs = schedule.steps // STEPS_PER_SEARCH
-    (knots, _), _ = jax.lax.scan(run_of_steps, (start, optimiser.init(start)), length=runs)
-    return knots
+    start, runs = zero_knots(problem), schedule.steps // STEPS_PER_SEARCH
+    return jax.lax.fori_loop(0, runs, run_of_steps, (start, optimiser.init(start)))[0]

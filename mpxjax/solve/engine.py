@@ -46,10 +46,7 @@ def retarget(clip: Clip, body: Body, *, preset: str = DEFAULT_PRESET) -> Result:
 
 
 def retarget_pairs(
-    pairs: Iterable[tuple[Clip, Body]],
-    weights: Weights,
-    devices: Devices,
-    schedule: Schedule = Schedule(),  # noqa: B008 (it is frozen)
+    pairs: Iterable[tuple[Clip, Body]], weights: Weights, devices: Devices
 ) -> Iterator[Result]:
     """One result for each pair, in no fixed order. Neighbours with one clip share its analysis."""
     batcher = _Batcher(weights, devices)
@@ -63,7 +60,7 @@ def retarget_pairs(
             padded = pad(clip.take)
             analyse = program.analyser(devices[0].platform)
             source = analyse(padded.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
-            latest = _Job(clip, body, padded, jax.device_get(source), schedule)
+            latest = _Job(clip, body, padded, jax.device_get(source), Schedule())
         batcher.add(dataclasses.replace(latest, body=body))
         yield from batcher.advance()
     yield from batcher.drain()
@@ -119,8 +116,8 @@ class _Batcher:
         size = min(share * len(self._devices), self._capacity(jobs[0].source.timeline.frames))
         inputs = [(job.source, job.body.physique) for job in jobs + jobs[-1:] * (size - len(jobs))]
         sources, physiques = jax.tree.map(lambda *leaves: np.stack(leaves), *inputs)
-        solve = program.batch_solver(self._devices, jobs[0].schedule)
-        self._running.append((jobs, solve(sources, physiques, self._weights)))
+        solve = program.batch_solver(self._devices)
+        self._running.append((jobs, solve(sources, physiques, self._weights, jobs[0].schedule)))
 
     def _collect(self) -> Iterator[Result]:
         jobs, outcomes = self._running.popleft()

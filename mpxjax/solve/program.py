@@ -35,13 +35,13 @@ def solve_pair(source: Source, physique: Physique, weights: Weights, schedule: S
     problem = adapt(source, physique)
     solved = pose_of(problem, descend(problem, weights, schedule))
 
-    def outcome(extent: Array) -> Outcome:
-        # The mask keeps a T-pose as it is.
-        extents = extent * problem.frame_mask
+    def outcome(is_solved: Array) -> Outcome:
+        # A T-pose stays as it is. `where` also keeps a failed solve's NaNs out of the copy.
+        moves = is_solved & (problem.frame_mask > 0)
         pose = corrected_pose(
             problem,
-            solved.corrections_rad.map(lambda part: jnp.where(extents[None] > 0, part, 0.0)),
-            solved.root_offset_cm.map(lambda part: jnp.where(extents > 0, part, 0.0)),
+            solved.corrections_rad.map(lambda part: jnp.where(moves[None], part, 0.0)),
+            solved.root_offset_cm.map(lambda part: jnp.where(moves, part, 0.0)),
         )
         return Outcome(
             corrections_rad=pose.corrections_rad.to_array().swapaxes(0, 1),
@@ -49,16 +49,16 @@ def solve_pair(source: Source, physique: Physique, weights: Weights, schedule: S
             quality=quality(problem, pose),
         )
 
-    return jax.lax.map(outcome, jnp.array([0.0, 1.0]))
+    return jax.lax.map(outcome, jnp.array([False, True]))
 
 
 @functools.cache
-def batch_solver(
-    devices: Devices, schedule: Schedule
-) -> Callable[[Source, Physique, Weights], Outcome]:
+def batch_solver(devices: Devices) -> Callable[[Source, Physique, Weights, Schedule], Outcome]:
     """`solve_pair` over a leading axis of pairs, of which each device takes an equal share."""
 
-    def solve_share(sources: Source, physiques: Physique, weights: Weights) -> Outcome:
+    def solve_share(
+        sources: Source, physiques: Physique, weights: Weights, schedule: Schedule
+    ) -> Outcome:
         solve = functools.partial(solve_pair, weights=weights, schedule=schedule)
         if len(sources.effort) > 1:
             return jax.vmap(solve)(sources, physiques)
@@ -70,7 +70,7 @@ def batch_solver(
     solve = jax.shard_map(
         solve_share,
         mesh=Mesh(np.array(devices), ("pairs",)),
-        in_specs=(pairs, pairs, shared),
+        in_specs=(pairs, pairs, shared, shared),
         out_specs=pairs,
         check_vma=False,  # Devices exchange nothing.
     )

@@ -1,0 +1,47 @@
+"""Compares the sparse solve's final energy with that of the exact solve on the same steps.
+
+python benchmarks/sparse_search.py --motions=FOLDER --body=grid_h08_g07
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import mpxjax
+from mpxjax import energy
+from mpxjax.solve import adam, padding, program
+
+FRAMES = 144
+MOST_RATIO = 1.1
+
+
+def final_energy(problem: energy.Problem, local_energy: adam.LocalEnergy) -> jax.Array:
+    knots = adam.descend(problem, energy.PAPER, adam.Schedule(), local_energy)
+    return energy.total(problem, adam.pose_of(problem, knots))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--motions", required=True, type=Path)
+    parser.add_argument("--body", default="grid_h08_g07")
+    options = parser.parse_args()
+    solve = jax.jit(
+        final_energy, static_argnums=1, compiler_options=program.compiler_options("cpu")
+    )
+    ratios = []
+    for path in sorted(options.motions.glob("*.npz")):
+        clip = mpxjax.load_clip(path)
+        start = padding.pad(clip.take.at_frames(np.arange(min(FRAMES, clip.frames)))).take
+        problem = energy.make_problem(clip.replace(take=start), mpxjax.load_body(options.body))
+        sparse, exact = (solve(problem, kind) for kind in (adam.sparse_energy, adam.exact_energy))
+        ratios.append(float(sparse / exact))
+        print(f"{clip.name:48} sparse {sparse:8.3f}  exact {exact:8.3f}  ratio {ratios[-1]:.3f}")
+    print(f"median {np.median(ratios):.3f}, worst {max(ratios):.3f}")
+    return 0 if max(ratios) <= MOST_RATIO else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
