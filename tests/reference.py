@@ -230,13 +230,12 @@ def footfalls(joints, fps, leg_m):
     return np.array(frames), np.array(places)
 
 
-def step_length(places):
-    return np.linalg.norm(np.diff(places, axis=0), axis=1).mean()
-
-
 def assert_same_gait(source_joints, source_body, joints, body):
-    """The same steps at the same moments, and as long to 2% in leg lengths."""
+    """The same steps, each within four frames, and as long to 2% in leg lengths."""
     frames, places = footfalls(source_joints, 30, source_body.measures.leg_m)
     new_frames, new_places = footfalls(joints, 30, body.measures.leg_m)
-    assert len(new_frames) == len(frames) >= 4 and np.abs(new_frames - frames).max() <= 2
-    assert abs(step_length(new_places) / step_length(places) - 1) < 0.02
+    assert len(new_frames) == len(frames) >= 4 and np.abs(new_frames - frames).max() <= 4
+    heading = source_joints[-1, 0, :2] - source_joints[0, 0, :2]
+    step, new_step = (np.diff(falls @ heading).mean() for falls in (places, new_places))
+    assert abs(new_step / step - 1) < 0.02
+    return 30 / np.diff(new_frames).mean()

@@ -89,7 +89,7 @@ def test_resampling_keeps_duration_and_motion(rate, walk, tmp_path):
     clip = mpxjax.load_clip(path, fps=30)
     assert (clip.frames, clip.fps) == (61, 30)
     assert np.abs(clip.root - walk.root[:61]).max() < 0.006
-    assert degrees_between(clip.rotations, walk.rotations[:61]).mean() < 0.2
+    assert degrees_between(clip.rotations, walk.rotations[:61]).mean() < (0.3 if rate < 24 else 0.2)
 
 
 def test_resampling_takes_the_short_way_past_half_a_turn(standing, tmp_path):

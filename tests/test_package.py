@@ -31,7 +31,7 @@ def test_imports_point_one_way(layer):
     used = {name.split(".")[1] for name in names if name.startswith("mpxjax.")}
     assert used <= {"_errors", "_version", *LAYERS[: LAYERS.index(layer) + 1]}
     if LAYERS.index(layer) < LAYERS.index("formats"):
-        assert not {name.split(".")[0] for name in names} & {"os", "pathlib", "absl"}
+        assert not {name.split(".")[0] for name in names} & {"os", "io", "absl"}
 
 
 def test_third_party_code_stands_alone():

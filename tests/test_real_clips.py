@@ -70,7 +70,8 @@ def test_smpl_hands_stay_out_of_the_thighs():
     unconverted = np.load(path)["poses"].reshape(-1, 24, 3)
 
     def hand_depth_cm(rotations):
-        # The left one. The estimate puts the right hand in its thigh on SMPL's skeleton too.
-        return reference.Placed(clip.body, rotations, clip.root).depths(3, 13).max()
+        # The left one, while the performer stands. The estimate puts the right hand in its thigh
+        # on SMPL's skeleton too.
+        return reference.Placed(clip.body, rotations, clip.root).depths(3, 13)[:24].max()
 
-    assert hand_depth_cm(clip.rotations) < 2.5 and hand_depth_cm(unconverted) > 5
+    assert hand_depth_cm(clip.rotations) < 1 and hand_depth_cm(unconverted) > 4

@@ -47,11 +47,10 @@ def test_penetration_falls_and_the_reported_quality_is_exact(results, walk):
 
 def test_lean_follows_hip_width_while_the_gait_is_kept(results, walk):
     source = reference.forward_kinematics(walk.body.rest_joints, walk.rotations, walk.root)[1]
-    landings = reference.footfalls(source, 30, walk.body.measures.leg_m)[0]
-    assert 30 / np.diff(landings).mean() == pytest.approx(1.8, rel=0.02)
     gains = []
     for result in results:
-        reference.assert_same_gait(source, walk.body, result.joints, result.body)
+        cadence = reference.assert_same_gait(source, walk.body, result.joints, result.body)
+        assert cadence == pytest.approx(1.8, rel=0.015)
         moved, copy = (
             reference.Placed(result.body, r, result.root)
             for r in (result.rotations, walk.rotations)

@@ -62,6 +62,11 @@ class BodyModel:
             mesh.largest_shell(faces[labels == block]) for block in range(len(anatomy.BLOCK_NAMES))
         )
 
+    def rest_joints(self, betas: Betas) -> RestJoints:
+        """The joints alone, which cost far less than the mesh."""
+        directions = np.asarray(self.arrays.joint_directions)[..., : len(betas)]
+        return np.asarray(self.arrays.joints) + directions @ betas
+
     def rest_pose(self, betas: Betas) -> tuple[mesh.Vertices, RestJoints]:
         """Vertices and joints in metres, in float64."""
         vertices, joints = smplx_jax.shape(self.arrays, np.asarray(betas, np.float64))

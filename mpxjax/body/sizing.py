@@ -52,6 +52,11 @@ def betas_for_size(model: BodyModel, height_m: float, mass_kg: float) -> Betas:
     return solution.x @ plane.directions
 
 
+def size_directions(model: BodyModel) -> Float[np.ndarray, "2 beta"]:
+    """Orthonormal: taller, and heavier at the same height."""
+    return _size_plane(model).directions
+
+
 def standing_pelvis_height(model: BodyModel, betas: Betas) -> float:
     """Metres from the soles to the pelvis."""
     vertices, joints = model.rest_pose(betas)
@@ -60,7 +65,7 @@ def standing_pelvis_height(model: BodyModel, betas: Betas) -> float:
 
 def betas_for_pelvis_height(model: BodyModel, pelvis_height_m: float) -> Betas:
     """The mean body, grown or shrunk along the height gradient."""
-    taller = _size_plane(model).directions[0]
+    taller = size_directions(model)[0]
     mean, next_taller = (standing_pelvis_height(model, step * taller) for step in (0, 1))
     return taller * (pelvis_height_m - mean) / (next_taller - mean)
 

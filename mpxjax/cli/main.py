@@ -7,9 +7,9 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import console, retarget
+from mpxjax.cli import console, inspect, retarget
 
-_COMMANDS = {"retarget": retarget}
+_COMMANDS = {"retarget": retarget, "inspect": inspect}
 _FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
 
 
@@ -43,16 +43,14 @@ def _run(name: str, arguments: list[str]) -> int:
     values = flags.FlagValues()
     command.define_flags(values)
     if {"--help", "-h"} & set(arguments):
-        print(f"Usage: mpxjax {name} [--flag=value ...]\n\n{command.__doc__}\n")
+        print(f"Usage: mpxjax {name} [--flag=value ...] {command.OPERANDS}\n\n{command.__doc__}\n")
         print(console.describe_flags(values))
         return 0
     try:
-        _, *stray = values([name, *arguments])
+        _, *operands = values([name, *arguments])
     except flags.Error as error:
         raise InputError(f"{str(error).rstrip('.?')}. See mpxjax {name} --help.") from None
-    if stray:
-        raise InputError(f"{stray[0]!r} is no flag. Write --flag=value, with commas in a list.")
-    return command.run(values)
+    return command.run(values, operands)
 
 
 def _fail(message: str, status: int) -> int:

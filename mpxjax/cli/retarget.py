@@ -9,17 +9,19 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import runtime
+from mpxjax.cli import reading_flags, runtime
 from mpxjax.cli.progress import Progress
 from mpxjax.dataset.folder import OutputFolder
 from mpxjax.dataset.inputs import demo_entries, find_clips
 from mpxjax.dataset.run import carry_out, make_plan
 from mpxjax.dataset.shards import Shard
-from mpxjax.formats.bodies import load_body, read_targets
-from mpxjax.formats.clips import UP_AXES, Reading
+from mpxjax.formats.bodies import read_targets
 from mpxjax.formats.exports import FORMATS
+from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.models import load_model
 from mpxjax.solve.engine import DEFAULT_PRESET, PRESETS, SOLVERS
+
+OPERANDS = ""
 
 _DEFAULT_BODIES = "grid_h00_g02,grid_h03_g07,grid_h08_g07,grid_h09_g00"
 
@@ -30,11 +32,8 @@ def define_flags(values: flags.FlagValues) -> None:
     text = functools.partial(flags.DEFINE_string, flag_values=values)
     items = functools.partial(flags.DEFINE_list, flag_values=values)
     choice = functools.partial(flags.DEFINE_enum, flag_values=values)
-    rate = functools.partial(flags.DEFINE_float, default=None, flag_values=values)
 
-    items(
-        "motions", None, "Files or folders of SMPL-X, SMPL-H or SMPL .npz. Default: two demo clips."
-    )
+    items("motions", None, "BVH, SMPL-family .npz or .tar.zst files, or folders. Default: a demo.")
     items(
         "bodies",
         _DEFAULT_BODIES,
@@ -43,25 +42,18 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     text("out", "retargeted", "The output folder.")
     text(
-        "model", None, "SMPLX_NEUTRAL.npz or its folder. Default: $MPXJAX_MODEL, or the open body."
+        "labels", None, "A table: file, and any of performer, style, style_category, traj, content."
     )
     items("formats", "npz,bvh", f"Any of {', '.join(FORMATS)}.")
     choice("preset", DEFAULT_PRESET, list(PRESETS), "The objective.")
     choice("solver", SOLVERS[0], SOLVERS, "The optimiser.")
     text("shard", "0/1", "i/N does part i of N, counted from 0. All parts may share one --out.")
-    rate("fps", help="Resample to this frame rate.")
-    flags.DEFINE_integer("stride", 1, "Keep one frame in so many.", flag_values=values)
-    rate("source_fps", help="The files' frame rate, in place of what they say.")
-    choice(
-        "up_axis", None, UP_AXES, "The files' up axis, in place of detection.", case_sensitive=False
-    )
-    text(
-        "source_body", None, "The performer's body, written as for --bodies, in place of the betas."
-    )
-    text("source_model", None, "The model file or folder for betas that are not neutral SMPL-X.")
+    reading_flags.define(values)
 
 
-def run(values: flags.FlagValues) -> int:
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    if operands:
+        raise InputError(f"{operands[0]!r} is no flag. Write --flag=value, with commas in a list.")
     shard, formats, out = Shard.parse(values.shard), _formats(values.formats), _out(values.out)
     devices, model = runtime.start_devices(), load_model(values.model)
     _log.info(
@@ -71,33 +63,23 @@ def run(values: flags.FlagValues) -> int:
         model.identity,
     )
 
-    source_body = load_body(values.source_body, model=model) if values.source_body else None
-    reading = Reading(
-        model=model,
-        source_body=source_body,
-        source_model=Path(values.source_model).expanduser() if values.source_model else None,
-        source_fps=values.source_fps,
-        up_axis=values.up_axis,
-        fps=values.fps,
-        stride=values.stride,
-    )
+    reading = reading_flags.reading(values, model)
+    table = LabelTable(Path(values.labels).expanduser()) if values.labels else None
     targets, bad_bodies = read_targets(_listed(values, "bodies"), model)
     if not targets:
         raise InputError(str(bad_bodies[0]))
     entries, bad_files = (
         (demo_entries(), [])
         if values.motions is None
-        else find_clips(_listed(values, "motions"), out)
+        else find_clips(_listed(values, "motions"), out, table)
     )
     plan = make_plan(entries, targets, [*bad_bodies, *bad_files], shard)
 
     settings = {
-        **{name: values[name].value for name in ("preset", "solver", "fps", "stride")},
+        "preset": values.preset,
+        "solver": values.solver,
         "formats": formats,
-        "source_fps": values.source_fps,
-        "up_axis": values.up_axis,
-        "source_body": source_body and source_body.name,
-        "source_model": reading.source_model and reading.source_model.name,
+        **reading.settings(),
     }
     folder = OutputFolder(out, model, settings)
     folder.add_bodies(targets)

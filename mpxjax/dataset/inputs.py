@@ -1,19 +1,24 @@
-"""Finds the clips that `--motions` names, and gives each its name."""
+"""Finds the clips that `--motions` names, and gives each its name and labels."""
 
 import dataclasses
 import functools
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
 from mpxjax._errors import InputError, Refusal
-from mpxjax.formats import smpl
-from mpxjax.formats.clips import Reading, generate_clip, read_clip
+from mpxjax.formats import archives, clips, smpl
+from mpxjax.formats.files import Content
+from mpxjax.formats.label_table import LabelTable
+from mpxjax.formats.reading import Reading
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.gaits import DEMO_FRAMES, GAITS
+from mpxjax.motion.labels import Labels, labels_in_path
 
 _LONGEST_NAME_BYTES = 240
+_FORMAT_FOLDER = re.compile(r"(bvh|npz|smpl[-_+]?[hx]?|mesh|skeleton)(e?s)?([-_ ](data|files))?")
 
 _log = logging.getLogger(__name__)
 
@@ -30,67 +35,158 @@ class Entry:
     read: Callable[[Reading], Clip]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Found:
+    """A file whose header says that it is a clip."""
+
+    path: Path
+    """For a member of an archive, as if the archive were a folder."""
+    below: PurePath
+    """The part of the path that its name is made from."""
+    frames: int
+    is_npz: bool
+    fetch: Callable[[], Content]
+    order: tuple[str, int]
+    """The members of an archive must be read in its order."""
+
+    @property
+    def takes(self) -> set[tuple[str, ...]]:
+        """An npz and a BVH that have one of these in common are of one take."""
+        folders = [part.casefold() for part in self.path.absolute().parent.parts]
+        kept = [folder for folder in folders if not _FORMAT_FOLDER.fullmatch(folder)]
+        return {(clip_name(self.below).casefold(),), ("", *kept, self.path.stem.casefold())}
+
+
 def demo_entries() -> list[Entry]:
     return [
-        Entry(f"demo_{gait}", f"demo_{gait}", DEMO_FRAMES, functools.partial(generate_clip, gait))
+        Entry(
+            f"demo_{gait}",
+            f"demo_{gait}",
+            DEMO_FRAMES,
+            functools.partial(clips.generate_clip, gait),
+        )
         for gait in GAITS
     ]
 
 
-def find_clips(items: Iterable[str], out: Path) -> tuple[list[Entry], list[Refusal]]:
-    """The clips in order of name, and the files whose headers already rule them out.
+def find_clips(
+    items: Iterable[str], out: Path, table: LabelTable | None = None
+) -> tuple[list[Entry], list[Refusal]]:
+    """The clips in an order that every machine agrees on, and the files that are ruled out already.
 
     Raises:
         InputError: if a path does not exist, there are no clips, or two clips would share a name.
     """
+    outcomes = list(_search(items, out))
+    refusals = [outcome for outcome in outcomes if isinstance(outcome, Refusal)]
+    found = [outcome for outcome in outcomes if isinstance(outcome, _Found)]
+    if not outcomes:
+        raise InputError("--motions holds no clips. Give BVH, SMPL-family .npz or .tar.zst files.")
+    npz_takes = {take for file in found if file.is_npz for take in file.takes}
+    chosen = [file for file in found if file.is_npz or not file.takes & npz_takes]
+    if len(chosen) < len(found):
+        _log.info(
+            "Skipped %d BVH files whose takes are there as npz too.", len(found) - len(chosen)
+        )
+
     entries: dict[str, Entry] = {}
-    refusals, seen, skipped = [], set(), 0
-    for path, name, is_named in _files(items, out):
-        if (real := path.resolve()) in seen:
-            continue
-        seen.add(real)
-        try:
-            frames = smpl.count_frames(path)
-            if len(os.fsencode(name)) > _LONGEST_NAME_BYTES:
-                raise InputError("its name is too long for a file. Point --motions further down.")
-        except InputError as error:
-            refusals.append(Refusal(str(path), str(error)))
-            continue
-        if frames is None and not is_named:
-            skipped += 1
-            continue
-        entry = Entry(name, str(path), frames or 1, functools.partial(read_clip, path, name))
+    labelled = 0
+    for file in sorted(chosen, key=lambda file: file.order):
+        name, labels = clip_name(file.below), labels_in_path(file.path.absolute())
+        if table and (given := table.over(labels, file.path.absolute(), name)):
+            labels, labelled = given, labelled + 1
+        read = functools.partial(_read, file.fetch, name, labels)
+        entry = Entry(name, str(file.path), file.frames, read)
         # Some file systems ignore case.
         if (first := entries.setdefault(name.casefold(), entry)) is not entry:
             raise InputError(
-                f"{first.subject} and {path} would both be called {name}. "
+                f"{first.subject} and {file.path} would both be called {name}. "
                 "Rename one, or give --motions their common folder."
             )
-    if skipped:
-        _log.info("Skipped %d .npz files that hold no motion.", skipped)
-    if not entries and not refusals:
-        raise InputError("--motions holds no clips. Give SMPL, SMPL-H or SMPL-X .npz files.")
-    return [entries[name] for name in sorted(entries)], refusals
+    if table and entries:
+        if not labelled:
+            example = next(iter(entries.values())).subject
+            raise InputError(
+                f"no row of --labels names a clip. Its file column must end like {example}."
+            )
+        _log.info("--labels names %d of %d clips.", labelled, len(entries))
+    return list(entries.values()), refusals
 
 
-def clip_name(relative: Path) -> str:
+def clip_name(relative: PurePath) -> str:
     """Joins the parts with `__`, leaving out folders whose name the stem already contains."""
     folders = [folder for folder in relative.parent.parts if folder not in relative.stem]
-    return "__".join([*folders, relative.stem])
+    return re.sub(r"[\\\x00-\x1f]", "_", "__".join([*folders, relative.stem]))
 
 
-def _files(items: Iterable[str], out: Path) -> Iterator[tuple[Path, str, bool]]:
-    """Each candidate file, its clip's name, and whether the user named the file itself."""
+def _read(fetch: Callable[[], Content], name: str, labels: Labels, reading: Reading) -> Clip:
+    return clips.read_clip(fetch(), name, labels, reading)
+
+
+def _search(items: Iterable[str], out: Path) -> Iterator[_Found | Refusal]:
+    seen = set()
     for item in items:
         given = Path(item).expanduser()
-        if given.is_dir():
-            for path in _walk(given, {out.resolve()}):
-                if path.suffix.lower() == ".npz" and not smpl.is_shape_file(path):
-                    yield path, clip_name(path.relative_to(given)), False
-        elif given.exists():
-            yield given, given.stem, True
-        else:
+        if not given.exists():
             raise InputError(f"{item}: there is no such file or folder. Check --motions.")
+        is_named = not given.is_dir()
+        for path in [given] if is_named else _walk(given, {out.resolve()}):
+            if (real := os.path.realpath(path)) in seen:
+                continue
+            seen.add(real)
+            below = PurePath(path.name) if is_named else path.relative_to(given)
+            if path.name.lower().endswith(archives.ENDING):
+                yield from _in_archive(path, None if is_named else below)
+            else:
+                order = (clip_name(below).casefold(), 0)
+                yield from _examine(
+                    path, below, path, functools.partial(Path, path), order, is_named
+                )
+
+
+def _in_archive(path: Path, below: PurePath | None) -> Iterator[_Found | Refusal]:
+    """A release's archive holds one folder named like itself, which is left out of clips' names."""
+    body = path.name[: -len(archives.ENDING)]
+    folder = PurePath() if below is None else below.with_name(body)
+    try:
+        for name, place, content in archives.members(path):
+            parts = [part for part in PurePosixPath(name).parts if part not in ("/", "..")]
+            if parts and not any(part.startswith(".") for part in parts):
+                within = parts[1:] if len(parts) > 1 and parts[0] == body else parts
+                fetch = functools.partial(archives.read_member, path, place, len(content))
+                order = (str(folder / body), place)
+                yield from _examine(
+                    path.joinpath(*parts), folder.joinpath(*within), content, fetch, order
+                )
+    except InputError as error:
+        yield Refusal(str(path), str(error))
+
+
+def _examine(
+    path: Path,
+    below: PurePath,
+    content: Content,
+    fetch: Callable[[], Content],
+    order: tuple[str, int],
+    is_named: bool = False,
+) -> Iterator[_Found | Refusal]:
+    """Nothing for a stray file, unless the user named it."""
+    ending = path.suffix.lower()
+    claims_motion = (
+        is_named or ending == ".bvh" or (ending == ".npz" and not smpl.is_shape_file(path))
+    )
+    if not claims_motion and not clips.is_bvh(content):
+        return
+    try:
+        frames = clips.count_frames(content)
+        if len(os.fsencode(clip_name(below))) > _LONGEST_NAME_BYTES:
+            raise InputError("its name is too long for a file. Point --motions further down.")
+        if frames is not None or is_named:
+            yield _Found(path, below, frames or 1, clips.is_npz(content), fetch, order)
+        else:
+            _log.info("Skipped %s: it holds no human motion.", path)
+    except InputError as error:
+        yield Refusal(str(path), str(error))
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -1,7 +1,5 @@
 """The columns of the output's tables, and the rows that fill them."""
 
-import dataclasses
-
 from mpxjax.body.model import BETA_COUNT
 from mpxjax.formats.bodies import Target
 from mpxjax.solve.result import Result
@@ -31,6 +29,7 @@ COLUMNS = {
         *_QUALITY,
         *(f"copy_{name}" for name in _COPY_QUALITY),
         "source_body",
+        "content",
     ),
     "bodies": ("body", "kind", *_MEASURES, *BETA_COLUMNS),
     "refused": ("file", "reason"),
@@ -41,7 +40,6 @@ KEYS = {"manifest": ("body", "clip"), "bodies": ("body",), "refused": ("file",)}
 
 def result_row(result: Result) -> TableRow:
     clip = result.clip
-    labels = dataclasses.asdict(clip.labels)
     figures = {**result.quality} | {
         f"copy_{name}": value
         for name, value in result.copy_quality.items()
@@ -50,8 +48,11 @@ def result_row(result: Result) -> TableRow:
     return {
         "body": result.body.name,
         "clip": clip.name,
-        "source_subject": labels.pop("performer"),
-        **labels,
+        "source_subject": clip.labels.performer,
+        **{
+            name: getattr(clip.labels, name)
+            for name in ("style", "style_category", "traj", "content")
+        },
         "frames": clip.frames,
         "fps": clip.fps,
         "duration_s": round(clip.frames / clip.fps, 4),

@@ -12,7 +12,7 @@ from mpxjax.dataset.manifest import TableRow
 from mpxjax.dataset.shards import Shard
 from mpxjax.energy.objective import Weights
 from mpxjax.formats.bodies import Target
-from mpxjax.formats.clips import Reading
+from mpxjax.formats.reading import Reading
 from mpxjax.motion.clip import Clip
 from mpxjax.solve.engine import retarget_pairs
 from mpxjax.solve.program import Devices

@@ -1,12 +1,30 @@
-"""Writing files whole, and naming the file in an error."""
+"""Opening files, writing them whole, and naming the file in an error."""
 
 import contextlib
+import io
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from mpxjax._errors import InputError
+
+Content = Path | bytes
+"""A file on disk, or a member of an archive."""
+
+
+@contextlib.contextmanager
+def opened(content: Content) -> Iterator[BinaryIO]:
+    if isinstance(content, bytes):
+        yield io.BytesIO(content)
+        return
+    if not content.is_file():
+        raise InputError("there is no such file. Check the path.")
+    try:
+        with content.open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise InputError(f"it cannot be read ({error.strerror}). Check the file.") from None
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from mpxjax._errors import InputError
-from mpxjax.formats.files import whole_file
+from mpxjax.formats.files import Content, opened, whole_file
 
 LARGEST_ARRAY_BYTES = 2**30
 
@@ -84,13 +84,12 @@ class Npz(Mapping[str, np.ndarray]):
 
 
 @contextlib.contextmanager
-def open_npz(path: Path) -> Iterator[Npz]:
-    if not path.is_file():
-        raise InputError("there is no such file. Check the path.")
-    with _reporting_damage():
-        archive = zipfile.ZipFile(path)
-    with archive:
-        yield Npz(archive)
+def open_npz(content: Content) -> Iterator[Npz]:
+    with opened(content) as stream:
+        with _reporting_damage():
+            archive = zipfile.ZipFile(stream)
+        with archive:
+            yield Npz(archive)
 
 
 def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -102,8 +101,6 @@ def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def _reporting_damage() -> Iterator[None]:
     try:
         yield
-    except PermissionError:
-        raise InputError("the file may not be read. Check its permissions.") from None
     except _DAMAGE as error:
         cause = " ".join(str(error).split())[:80] or type(error).__name__
         raise InputError(

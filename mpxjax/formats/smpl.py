@@ -9,7 +9,7 @@ import numpy as np
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
 from mpxjax.body.model import Betas
-from mpxjax.formats.files import about
+from mpxjax.formats.files import Content, about
 from mpxjax.formats.npz import Npz, open_npz
 from mpxjax.motion.kinematics import Rotations
 from mpxjax.motion.motion import Motion, as_motion, check_length
@@ -46,9 +46,9 @@ class SmplFile:
     """The model's identity, if mpxjax wrote the file."""
 
 
-def count_frames(path: Path) -> int | None:
+def count_frames(content: Content) -> int | None:
     """From the header alone. None if the file is sound but holds no motion."""
-    with open_npz(path) as file:
+    with open_npz(content) as file:
         key = file.first_of(*_POSES, *_BODY)
         if key is None:
             return None
@@ -63,13 +63,13 @@ def is_shape_file(path: Path) -> bool:
     return bool(_SHAPE_FILE.fullmatch(path.stem))
 
 
-def read_smpl(path: Path, source_fps: float | None = None) -> SmplFile:
-    if count_frames(path) is None:
+def read_smpl(content: Content, source_fps: float | None = None) -> SmplFile:
+    if count_frames(content) is None:
         raise InputError(
             "it holds no human motion (looked for poses, pose_body and body_pose). "
             "Give an SMPL, SMPL-H or SMPL-X clip."
         )
-    with open_npz(path) as file:
+    with open_npz(content) as file:
         rotations, family = _read_rotations(file)
         translation = file.first_of(*_TRANSLATION)
         if translation is None:
@@ -77,8 +77,8 @@ def read_smpl(path: Path, source_fps: float | None = None) -> SmplFile:
         fps = _read_rate(file) if source_fps is None else source_fps
         motion = as_motion(rotations, _per_frame(file, translation), fps)
         shape = read_shape(file)
-        if shape.betas is None:
-            shape = _shape_beside(path) or shape
+        if shape.betas is None and isinstance(content, Path):
+            shape = _shape_beside(content) or shape
         return SmplFile(motion, family, shape, file.text("body_model"))
 
 

@@ -1,5 +1,6 @@
 """A source motion with its body, floor and contacts."""
 
+from pathlib import PurePath
 from typing import Self
 
 import jax
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from mpxjax.body.body import Body
 from mpxjax.geometry.arrays import Values
 from mpxjax.motion.kinematics import pose_body
-from mpxjax.motion.labels import Labels, labels_in_name
+from mpxjax.motion.labels import Labels, labels_in_path
 from mpxjax.motion.motion import Motion, as_motion
 from mpxjax.motion.support import Support, find_support
 
@@ -39,7 +40,7 @@ class Clip(struct.PyTreeNode):
     take: Take = struct.field(repr=False)
     """The arrays that the energy uses. Their layout is private."""
     body_origin: str = struct.field(pytree_node=False)
-    """Where `body` came from: `given`, `betas`, `source_model`, `scaled_mean` or `mean`."""
+    """Where `body` came from, as the manifest's `source_body` says it."""
     labels: Labels = struct.field(pytree_node=False)
 
     @property
@@ -73,10 +74,12 @@ def make_clip(
     Raises:
         InputError: if a shape is wrong or a value is not finite.
     """
-    return clip_of(as_motion(rotations, root, fps), body, name, body_origin="given")
+    return clip_of(
+        as_motion(rotations, root, fps), body, name, "given", labels_in_path(PurePath(name))
+    )
 
 
-def clip_of(motion: Motion, body: Body, name: str, body_origin: str) -> Clip:
+def clip_of(motion: Motion, body: Body, name: str, body_origin: str, labels: Labels) -> Clip:
     moving = motion.without_t_pose()
     support = find_support(pose_body(body.physique, moving.rotations, moving.root), motion.fps)
     if motion.t_pose:
@@ -85,4 +88,4 @@ def clip_of(motion: Motion, body: Body, name: str, body_origin: str) -> Clip:
         )
     mask = np.arange(len(motion.root)) >= motion.t_pose
     take = Take(motion.rotations, motion.root, mask, support)
-    return Clip(name, motion.fps, body, take, body_origin, labels_in_name(name))
+    return Clip(name, motion.fps, body, take, body_origin, labels)

@@ -2,10 +2,12 @@
 
 import dataclasses
 import re
+from pathlib import PurePath
 
-_MOTIONPERSONA_NAME = re.compile(
-    r"(?P<performer>[pb]\d\d)_(?P<style>[a-zA-Z]+)_(?P<traj>[a-zA-Z]+\d*)"
-)
+_MOTIONPERSONA = re.compile(r"(?P<performer>[pb]\d\d)_(?P<style>[a-zA-Z]+)_(?P<traj>[a-zA-Z]+\d*)")
+_PERMO = re.compile(r"(?P<style>[^_]+)_(?P<content>[^_]+)_(?P<performer>[^_]+)_\d+")
+_PERMO_ACTOR = re.compile(r"A(ctor)?\d\d?")
+_RELEASED_BODY = re.compile(r"[pb]\d\d|grid_h\d\d_g\d\d|h\d{3}_m\d{3}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,9 +18,32 @@ class Labels:
     style: str = ""
     style_category: str = ""
     traj: str = ""
+    content: str = ""
+    carried_by: str = ""
+    """The body that the clip was retargeted onto before, going by its folder."""
+
+    @property
+    def own_body(self) -> str:
+        """The name of the body that the clip is already on, if that is the performer's."""
+        return self.performer if self.carried_by in ("", self.performer) else ""
 
 
-def labels_in_name(clip_name: str) -> Labels:
-    """The labels in a MotionPersona name such as `p02_angry_fw`."""
-    match = _MOTIONPERSONA_NAME.fullmatch(clip_name.rpartition("__")[2])
-    return Labels(**match.groupdict()) if match else Labels()
+def labels_in_path(path: PurePath) -> Labels:
+    """From MotionPersona's `p02_angry_fw`, or PerMo's `Emotion/Angry/A01/Angry_Walk_A01_001`."""
+    stem, (category, style, folder) = (
+        path.stem.rpartition("__")[2],
+        ("", "", "", *path.parent.parts)[-3:],
+    )
+    carried_by = folder if _RELEASED_BODY.fullmatch(folder) else ""
+    if match := _MOTIONPERSONA.fullmatch(stem):
+        return Labels(**match.groupdict(), carried_by=carried_by)
+    if match := _PERMO.fullmatch(stem):
+        is_in_tree = (style.lower(), folder.lower()) == (
+            match["style"].lower(),
+            match["performer"].lower(),
+        )
+        if is_in_tree or _PERMO_ACTOR.fullmatch(match["performer"]):
+            return Labels(
+                **match.groupdict(), style_category=category * is_in_tree, carried_by=carried_by
+            )
+    return Labels(carried_by=carried_by)

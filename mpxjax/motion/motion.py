@@ -20,7 +20,9 @@ FARTHEST_M = 100_000.0
 _LONGEST_TURN_RAD = 20.0
 _FASTEST_M_S = 20.0
 
-_T_POSE_RAD = np.radians(25)
+# Other skeletons' T-poses differ from SMPL-X's rest pose by up to this, most in arms and feet.
+_T_POSE_RAD = np.radians(40)
+_JUMP_RAD, _FASTEST_JOINT_RAD_S = np.radians([25, 1500])
 # Wide enough for a frame time cut to five digits, and too narrow for 29.97 Hz.
 _WHOLE_RATE_TOLERANCE = 5e-4
 
@@ -59,8 +61,13 @@ class Motion:
         return dataclasses.replace(self, rotations=rotations, root=self.root @ turn.T)
 
 
-def as_motion(rotations: ArrayLike, root: ArrayLike, fps: float) -> Motion:
-    """Fills the arrays out to 55 joints, and refuses those that are no motion."""
+def as_motion(
+    rotations: ArrayLike, root: ArrayLike, fps: float, starts_at_rest: bool = False
+) -> Motion:
+    """Fills the arrays out to 55 joints, and refuses those that are no motion.
+
+    `starts_at_rest` says that frame 0 is the rest pose of some other skeleton.
+    """
     given, path = np.asarray(rotations, np.float64), np.array(root, np.float64)
     fps = clean_fps(fps)
     _check_shapes(given, path)
@@ -68,7 +75,7 @@ def as_motion(rotations: ArrayLike, root: ArrayLike, fps: float) -> Motion:
     full = np.zeros((len(given), anatomy.JOINT_COUNT, 3))
     full[:, : given.shape[1]] = given
     full[:, anatomy.EYES] = 0
-    return Motion(full, path, fps, _starts_with_t_pose(full))
+    return Motion(full, path, fps, _starts_with_t_pose(full, fps, starts_at_rest))
 
 
 def clean_fps(fps: float) -> float:
@@ -120,11 +127,13 @@ def _check_values(rotations: Rotations, root: RootPath, fps: float) -> None:
         )
 
 
-def _starts_with_t_pose(rotations: Rotations) -> bool:
+def _starts_with_t_pose(rotations: Rotations, fps: float, at_rest: bool) -> bool:
     """Whether frame 0 is near the rest pose, and the motion does not continue from it."""
     first, second, third = (
         Rotation.from_rotvec(rotations[min(frame, len(rotations) - 1), : anatomy.BODY_JOINTS])
         for frame in range(3)
     )
     jump, step = ((a.inv() * b).magnitude().max() for a, b in ((first, second), (second, third)))
-    return bool(first[1:].magnitude().max() < _T_POSE_RAD and jump > max(_T_POSE_RAD, 3 * step))
+    at_rest = at_rest or first[1:].magnitude().max() < _T_POSE_RAD
+    # Some converters blend out of the T-pose over a few frames, faster than anyone can move.
+    return bool(at_rest and (jump > max(_JUMP_RAD, 3 * step) or jump * fps > _FASTEST_JOINT_RAD_S))

@@ -14,10 +14,14 @@ _REFERENCE_LEG_M = 0.8
 # A contact is a stretch within the looser limit that somewhere meets the stricter one.
 _HEIGHT_M = (0.04, 0.07)
 _SPEED_M_S = (0.15, 0.3)
+# Errors of capture and of skeleton make a standing foot creep in proportion to the body's speed.
+_SLACK_OF_TRAVEL = 0.15
 _SHORTEST_CONTACT_S = 0.06
 # A toe that outruns the heel by this much is swinging about it.
 _PIVOT_SPEED_M_S = 0.06
 _RESTING_SPEED_M_S = 0.25
+_SOLE_ROUNDING_M, _STANDING_PELVIS_M = 0.02, 0.55
+_ENOUGH_STANDING = 0.05
 _FLOOR_BAND_M = (-0.01, 0.04)
 
 
@@ -36,8 +40,11 @@ class Support(struct.PyTreeNode):
 
 def find_support(posed: Posed, fps: float) -> Support:
     size = float(posed.physique.measures.leg_m) / _REFERENCE_LEG_M
-    floor, grounded = _find_floor(posed.lowest() / size, fps)
-    corners = posed.sole_corners() / size
+    corners, lowest = posed.sole_corners() / size, posed.lowest() / size
+    soles = corners[..., UP].min((1, 2))
+    pelvis = posed.joints[:, anatomy.PELVIS, UP] / size
+    stands = (soles < lowest + _SOLE_ROUNDING_M) & (pelvis > soles + _STANDING_PELVIS_M)
+    floor, grounded = _find_floor(lowest, stands, fps)
     height = corners[..., UP].min(2) - floor
 
     def speed(points: np.ndarray) -> Float[np.ndarray, "frame foot"]:
@@ -45,7 +52,8 @@ def find_support(posed: Posed, fps: float) -> Support:
 
     heel, tip = speed(corners[:, :, :2].mean(2)), speed(corners[:, :, 2:].mean(2))
     toe = speed(posed.joints[:, anatomy.TOES] / size)
-    stillest = np.min([heel, toe, tip], axis=0)
+    slack = _SLACK_OF_TRAVEL * speed(posed.joints[:, [anatomy.PELVIS]] / size)
+    stillest, toe = np.min([heel, toe, tip], axis=0) - slack, toe - slack
     planted = _stretches(
         (height < _HEIGHT_M[0]) & (stillest < _SPEED_M_S[0]),
         (height < _HEIGHT_M[1]) & (stillest < _SPEED_M_S[1]),
@@ -67,14 +75,18 @@ def find_support(posed: Posed, fps: float) -> Support:
 
 
 def _find_floor(
-    lowest: Float[np.ndarray, "frame"], fps: float
+    lowest: Float[np.ndarray, "frame"], stands: Bool[np.ndarray, "frame"], fps: float
 ) -> tuple[float, Bool[np.ndarray, "frame"]]:
     """The lowest level at which the body spends a tenth of its time at rest.
 
     Flight and glitches are not at rest, and the median within the level discounts hover and sink.
+    Standing frames decide if there are enough, since soles are placed far better than a lying
+    body's flesh, hands and knees.
     """
     speed = np.abs(velocity(lowest, fps))
     resting = speed <= max(_RESTING_SPEED_M_S, np.quantile(speed, 0.1))
+    if (resting & stands).mean() >= _ENOUGH_STANDING:
+        resting &= stands
     steady = ndimage.median_filter(lowest, 2 * max(1, round(fps / 30)) + 1, mode="mirror")
     level = np.quantile(steady[resting], 0.1, method="higher")
     on_level = resting & (steady >= level + _FLOOR_BAND_M[0]) & (steady <= level + _FLOOR_BAND_M[1])

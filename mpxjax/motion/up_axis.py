@@ -1,16 +1,40 @@
-"""Tells Y-up data from Z-up data, which the AMASS layout prescribes but does not record."""
+"""Tells Y-up data from Z-up data. Formats have a convention, but do not record the axis."""
 
+import dataclasses
 import enum
+from typing import Self
 
 import numpy as np
+from jaxtyping import Float
 
 from mpxjax.body.anatomy import NECK, PELVIS
 from mpxjax.motion.kinematics import Posed
 
-_Y, _Z = 1, 2
+UP_AXES = ("y", "z")
+
 _ON_FLOOR_M = 0.12
 _FLAT_SOLES_M = 0.07
 _LYING_TRAVEL_M = 0.5
+_LEVEL_NOISE_M = 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class Stance:
+    """Evidence along each world axis, in metres."""
+
+    pelvis: Float[np.ndarray, "frame 3"]
+    trunk: Float[np.ndarray, "frame 3"]
+    lowest: Float[np.ndarray, "frame 3"]
+    """The body's least coordinates."""
+    sole_tilt: Float[np.ndarray, "frame 3"]
+    """The extent of the flatter sole."""
+
+    @classmethod
+    def of(cls, posed: Posed) -> Self:
+        pelvis = posed.joints[:, PELVIS]
+        lowest = np.stack([posed.lowest(axis) for axis in range(3)], axis=1)
+        tilt = np.ptp(posed.sole_corners(), axis=2).min(1)
+        return cls(pelvis, posed.joints[:, NECK] - pelvis, lowest, tilt)
 
 
 class _Evidence(enum.IntEnum):
@@ -19,27 +43,34 @@ class _Evidence(enum.IntEnum):
     NONE = 0
     LIES_ON_FLOOR = 1
     STANDS = 2
-    LIES_ON_Z_FLOOR = 3
-    """Someone lying with the head towards +Y looks upright in Y. Convention settles it."""
+    LIES_ON_USUAL_FLOOR = 3
+    """Someone who lies along the other axis looks upright in it. Convention settles it."""
     STANDS_ON_FLOOR = 4
 
 
-def is_y_up(posed: Posed) -> bool:
-    return _evidence(posed, _Y) > _evidence(posed, _Z)
+def find_up_axis(stance: Stance, usual: str) -> str:
+    """`y` or `z`: the format's usual one, unless the other has stronger evidence."""
+    (other,) = set(UP_AXES) - {usual}
+    spreads = np.ptp(np.quantile(stance.lowest, [0.1, 0.6], axis=0), axis=0)
+    travels = (
+        np.ptp(np.quantile(stance.pelvis, [0.05, 0.95], axis=0), axis=0).max() > _LYING_TRAVEL_M
+    )
+    trunk = (stance.trunk / np.linalg.norm(stance.trunk, axis=1, keepdims=True)).mean(0)
 
+    def evidence(name: str, rival_name: str) -> _Evidence:
+        axis, rival = "xyz".index(name), "xyz".index(rival_name)
+        on_floor = np.abs(np.quantile(stance.lowest[:, axis], [0.1, 0.4])).max() < _ON_FLOOR_M
+        on_its_feet = travels or np.quantile(stance.sole_tilt[:, axis], 0.25) < _FLAT_SOLES_M
+        # A floor holds the body's lowest point at one level.
+        keeps_level = spreads[axis] < spreads[rival] + _LEVEL_NOISE_M
+        if trunk[axis] > 0.5 and on_its_feet and (on_floor or keeps_level):
+            return _Evidence.STANDS_ON_FLOOR if on_floor else _Evidence.STANDS
+        if not on_floor:
+            return _Evidence.NONE
+        return (
+            _Evidence.LIES_ON_USUAL_FLOOR
+            if name == usual and not travels
+            else _Evidence.LIES_ON_FLOOR
+        )
 
-def _evidence(posed: Posed, axis: int) -> _Evidence:
-    pelvis = posed.joints[:, PELVIS]
-    trunk = posed.joints[:, NECK] - pelvis
-    upright = np.mean(trunk[:, axis] / np.linalg.norm(trunk, axis=1)) > 0.5
-    travels = np.ptp(np.quantile(pelvis, [0.05, 0.95], axis=0), axis=0).max() > _LYING_TRAVEL_M
-    lowest = np.quantile(posed.lowest(axis), [0.1, 0.4])
-    on_floor = np.abs(lowest).max() < _ON_FLOOR_M
-    tilt = np.ptp(posed.sole_corners()[..., axis], axis=2).min(1)
-    on_its_feet = travels or np.quantile(tilt, 0.25) < _FLAT_SOLES_M
-
-    if upright and on_its_feet:
-        return _Evidence.STANDS_ON_FLOOR if on_floor else _Evidence.STANDS
-    if not on_floor:
-        return _Evidence.NONE
-    return _Evidence.LIES_ON_Z_FLOOR if axis == _Z and not travels else _Evidence.LIES_ON_FLOOR
+    return other if evidence(other, usual) > evidence(usual, other) else usual

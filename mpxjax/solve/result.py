@@ -50,7 +50,7 @@ class Result:
 
 def is_own_body(clip: Clip, body: Body) -> bool:
     gap = np.abs(clip.body.betas[:BETA_COUNT] - body.betas[:BETA_COUNT]).max()
-    return bool(gap <= _SAME_BETAS) or clip.labels.performer == body.name
+    return bool(gap <= _SAME_BETAS) or clip.labels.own_body == body.name
 
 
 def unchanged(clip: Clip, body: Body) -> Result:

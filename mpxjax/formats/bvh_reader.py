@@ -1,0 +1,194 @@
+"""Parses BVH. It reports what the file says, and interprets nothing."""
+
+import dataclasses
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from mpxjax._errors import InputError
+from mpxjax.motion.motion import MOST_FRAMES, check_length
+from mpxjax.motion.skeletons.rig import Node, Rig
+
+LARGEST_BYTES = 2**30
+LARGEST_HEADER_BYTES = 2**20
+MOST_NODES = 1024
+DEEPEST_NESTING = 128
+
+_AGAIN = "Copy or export it again."
+_START = re.compile(rb"(\xef\xbb\xbf)?\s*HIERARCHY\s+ROOT\s", re.IGNORECASE)
+_MOTION = re.compile(
+    rb"\sMOTION\s+Frames\s*:\s*(\d{1,15})\s+Frame\s*Time\s*:[ \t]*(\S+)", re.IGNORECASE
+)
+_CHANNEL = re.compile("([xyz])(position|rotation|scale)")
+_LARGEST_VALUE = 1e9
+
+
+@dataclasses.dataclass(frozen=True)
+class BvhFile:
+    rig: Rig
+    stated_frames: int
+    """What the header says, which may differ from the number of rows."""
+    frame_time: float
+
+
+def looks_like_bvh(start: bytes) -> bool:
+    return bool(_START.match(start))
+
+
+def count_frames(stream: BinaryIO) -> int:
+    """What the header says, or one if it says none."""
+    return max(int(_motion_header(stream)[1]), 1)
+
+
+def read_bvh(stream: BinaryIO) -> BvhFile:
+    header = _motion_header(stream)
+    nodes, columns = _parse_hierarchy(
+        header.string[: header.start()].decode("utf-8-sig", "replace")
+    )
+    frame_time = _number(header[2].decode(errors="replace"), "Frame Time")
+    stream.seek(header.end())
+    channels = _parse_rows(stream.read(), columns, int(header[1]))
+    return BvhFile(Rig(nodes, channels), int(header[1]), frame_time)
+
+
+def _motion_header(stream: BinaryIO) -> re.Match[bytes]:
+    size = stream.seek(0, io.SEEK_END)
+    if size > LARGEST_BYTES:
+        raise InputError(f"its {size / 2**30:.1f} GiB are over the limit of 1 GiB. Split the clip.")
+    stream.seek(0)
+    start = stream.read(LARGEST_HEADER_BYTES)
+    if not start.strip():
+        raise InputError(f"the file is empty. {_AGAIN}")
+    if not looks_like_bvh(start):
+        raise InputError(
+            "it does not start with HIERARCHY and ROOT. Give a BVH in UTF-8 or an npz."
+        )
+    header = _MOTION.search(start)
+    if header is None and size > LARGEST_HEADER_BYTES:
+        raise InputError(
+            "no MOTION, Frames and Frame Time lie within the limit of 1 MiB. Check it."
+        )
+    if header is None:
+        raise InputError(f"it ends or breaks off before MOTION, Frames and Frame Time. {_AGAIN}")
+    check_length(int(header[1]) or 1)
+    return header
+
+
+def _parse_hierarchy(text: str) -> tuple[tuple[Node, ...], int]:
+    """The nodes, and how many columns their channels fill."""
+    words = iter(re.findall(r"[{}]|[^\s{}]+", text)[1:])
+    nodes: list[Node] = []
+    open_nodes: list[int] = []
+    columns = 0
+    for word in words:
+        keyword = word.upper()
+        if (keyword in ("JOINT", "END") and open_nodes) or (keyword == "ROOT" and not nodes):
+            name, parent = _name(words), open_nodes[-1] if open_nodes else -1
+            name = f"{nodes[parent].name} end" if keyword == "END" else name
+            open_nodes.append(len(nodes))
+            nodes.append(Node(name, parent, offset=(), is_end=keyword == "END"))
+            _check_size(len(nodes), len(open_nodes))
+        elif keyword == "ROOT":
+            raise InputError("it holds more than one skeleton. Export each to a file of its own.")
+        elif keyword == "OFFSET" and open_nodes:
+            offset = tuple(_number(next(words, ""), "an OFFSET") for _ in range(3))
+            nodes[open_nodes[-1]] = dataclasses.replace(nodes[open_nodes[-1]], offset=offset)
+        elif keyword == "CHANNELS" and open_nodes:
+            nodes[open_nodes[-1]], columns = _with_channels(nodes[open_nodes[-1]], words, columns)
+        elif keyword == "}" and open_nodes:
+            if not (closed := nodes[open_nodes.pop()]).offset:
+                raise InputError(f"{closed.name} has no OFFSET. {_AGAIN}")
+        else:
+            raise InputError(f"{word[:30]!r} is out of place in the hierarchy. {_AGAIN}")
+    if open_nodes or not columns:
+        raise InputError(f"the hierarchy is incomplete. {_AGAIN}")
+    return tuple(nodes), columns
+
+
+def _name(words: Iterator[str]) -> str:
+    """All up to the opening brace, since names may hold spaces."""
+    parts = []
+    for word in words:
+        if word == "{":
+            return " ".join(parts)
+        if word in ("}", "OFFSET"):
+            break
+        parts.append(word)
+    raise InputError(f"no brace follows {' '.join(parts)[:30]!r}. {_AGAIN}")
+
+
+def _with_channels(node: Node, words: Iterator[str], column: int) -> tuple[Node, int]:
+    count = next(words, "")
+    if not re.fullmatch("[0-9]", count):
+        raise InputError(f"{node.name} has {count[:30]!r} channels. {_AGAIN}")
+    kinds: dict[str, list[tuple[int, int]]] = {"position": [], "rotation": [], "scale": []}
+    for offset in range(int(count)):
+        word = next(words, "")
+        if not (channel := _CHANNEL.fullmatch(word.lower())):
+            raise InputError(f"{node.name} has a channel called {word[:30]!r}. {_AGAIN}")
+        kinds[channel[2]].append(("xyz".index(channel[1]), column + offset))
+    turns, shifts = tuple(kinds["rotation"]), tuple(kinds["position"])
+    return dataclasses.replace(node, turns=turns, shifts=shifts), column + int(count)
+
+
+def _check_size(nodes: int, depth: int) -> None:
+    if nodes > MOST_NODES:
+        raise InputError(f"it is over the limit of {MOST_NODES} joints. Export the body alone.")
+    if depth > DEEPEST_NESTING:
+        raise InputError(
+            f"its joints nest over the limit of {DEEPEST_NESTING}. Export the body alone."
+        )
+
+
+def _number(word: str, what: str) -> float:
+    try:
+        value = float(word)
+    except ValueError:
+        value = np.nan
+    if not abs(value) < _LARGEST_VALUE:
+        raise InputError(f"{what} holds {word[:30]!r}, which is no usable number. {_AGAIN}")
+    return value
+
+
+def _parse_rows(text: bytes, columns: int, stated_frames: int) -> np.ndarray:
+    # Blank lines between rows are common enough to allow for.
+    if max(text.count(b"\n"), text.count(b"\r")) > 2 * MOST_FRAMES + 2:
+        raise InputError(f"its rows are over the limit of {MOST_FRAMES:,}. Split the clip.")
+    lines = [line for line in text.rstrip(b"\0\x1a").splitlines() if line and not line.isspace()]
+    if lines and len(lines[0].split()) < columns and len(lines) > stated_frames:
+        lines = _unwrapped(lines, columns, stated_frames)
+    check_length(len(lines))
+    if len(lines) < stated_frames and not text[-1:].isspace():
+        raise InputError(f"it is truncated in frame {len(lines) - 1} of {stated_frames}. {_AGAIN}")
+    try:
+        rows = np.loadtxt(lines, ndmin=2, comments=None, encoding="latin-1")
+    except ValueError:
+        rows = np.empty((0, 0))
+    if rows.shape[1] != columns:
+        raise InputError(_first_bad_row(lines, columns))
+    if (broken := ~(np.abs(rows) < _LARGEST_VALUE).all(1)).any():
+        raise InputError(
+            f"frame {broken.argmax()} holds a value that is not finite. Fill or cut the gap."
+        )
+    return rows
+
+
+def _unwrapped(lines: list[bytes], columns: int, frames: int) -> list[bytes]:
+    """Rows that were broken over several lines, if the header accounts for every value."""
+    words = b" ".join(lines).split()
+    if len(words) != frames * columns:
+        return lines
+    return [b" ".join(words[start : start + columns]) for start in range(0, len(words), columns)]
+
+
+def _first_bad_row(lines: list[bytes], columns: int) -> str:
+    for frame, line in enumerate(lines):
+        words = line.decode("latin-1").split()
+        if len(words) != columns:
+            return f"frame {frame} has {len(words)} values, not {columns}. It may be cut. {_AGAIN}"
+        for word in words:
+            _number(word, f"frame {frame}")
+    return f"its rows are not plain numbers. {_AGAIN}"

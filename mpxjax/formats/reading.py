@@ -1,0 +1,93 @@
+"""How to read clips, and what reading one finds."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from mpxjax._errors import InputError
+from mpxjax.body.body import Body
+from mpxjax.body.model import BodyModel
+from mpxjax.formats.files import about
+from mpxjax.motion import resampling
+from mpxjax.motion.motion import Motion, clean_fps
+from mpxjax.motion.skeletons.measuring import parse_units
+from mpxjax.motion.skeletons.roles import MAPPABLE
+from mpxjax.motion.up_axis import UP_AXES
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """`load_clip` describes each field."""
+
+    model: BodyModel
+    source_body: Body | None = None
+    source_model: Path | None = None
+    source_fps: float | None = None
+    up_axis: str | None = None
+    units: str | float | None = None
+    skeleton_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    fps: float | None = None
+    stride: int = 1
+
+    def __post_init__(self) -> None:
+        if self.up_axis not in (None, *UP_AXES):
+            raise InputError(f"up_axis is {self.up_axis!r}. Give y or z.")
+        if self.stride < 1:
+            raise InputError(f"stride is {self.stride}. Give 1 or more.")
+        if self.fps is not None and self.stride != 1:
+            raise InputError("fps and stride both set the frame rate. Give one of them.")
+        if self.source_model is not None and not self.source_model.exists():
+            raise InputError(f"{self.source_model}: there is no such model. Check the path.")
+        if unknown := [joint for joint in self.skeleton_map if joint not in MAPPABLE]:
+            raise InputError(
+                f"skeleton_map has the key {unknown[0]!r}. Its keys are SMPL-X joints: "
+                f"{', '.join(name for name in MAPPABLE if not name[-1].isdigit())} and fingers."
+            )
+        if self.units is not None:
+            parse_units(self.units)
+        for rate in (self.source_fps, self.fps):
+            if rate is not None:
+                clean_fps(rate)
+
+    def settings(self) -> dict[str, object]:
+        """All but the model, as `run.json` records it."""
+        return {
+            "fps": self.fps,
+            "stride": self.stride,
+            "source_fps": self.source_fps,
+            "up_axis": self.up_axis,
+            "units": self.units and parse_units(self.units),
+            "skeleton_map": dict(self.skeleton_map) or None,
+            "source_body": self.source_body and self.source_body.name,
+            "source_model": self.source_model and self.source_model.name,
+        }
+
+    def retimed(self, motion: Motion) -> Motion:
+        if self.fps is None:
+            return resampling.with_stride(motion, self.stride)
+        return resampling.with_fps(motion, self.fps)
+
+
+@dataclasses.dataclass(frozen=True)
+class Understanding:
+    """A file's motion on SMPL-X, Z-up and at its own rate, and how it got there."""
+
+    motion: Motion
+    body: Body
+    body_origin: str
+    facts: Mapping[str, str]
+    """What was read or inferred, by topic."""
+    joint_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The file's joint for each SMPL-X joint, if the file has a skeleton."""
+
+
+def read_skeleton_map(path: Path) -> dict[str, str]:
+    with about(path):
+        try:
+            entries = json.loads(path.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"it cannot be read as JSON ({error}). Check the file.") from None
+        if not isinstance(entries, dict) or not all(isinstance(v, str) for v in entries.values()):
+            raise InputError('it is no skeleton map. Write {"left_knee": "LeftLeg", ...}.')
+    return entries

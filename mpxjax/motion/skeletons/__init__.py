@@ -1,0 +1,1 @@
+"""Motion on any humanoid skeleton: finding its limbs, and transferring it onto SMPL-X."""

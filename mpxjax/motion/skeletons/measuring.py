@@ -1,0 +1,73 @@
+"""What a rig's size and posture say about its units, its up axis and its performer."""
+
+import numpy as np
+
+from mpxjax._errors import InputError
+from mpxjax.body.fitting import Proportions
+from mpxjax.motion.skeletons.rig import Rig
+from mpxjax.motion.skeletons.roles import (
+    ARM,
+    LEG,
+    SIDES,
+    Roles,
+    both,
+    leg_length,
+    limb_of,
+    trunk_length,
+)
+from mpxjax.motion.up_axis import Stance
+
+METRES_PER_UNIT = {
+    "m": 1.0,
+    "cm": 0.01,
+    "mm": 0.001,
+    "inches": 0.0254,
+    "cmu": 0.0254 / 0.45,
+    "dm": 0.1,
+    "feet": 0.3048,
+}
+
+_ADULT_LEG_M = 0.83
+_SMPLX_LEGS_M, _ANY_LEGS_M, _ADULT_LEGS_M = (0.2, 1.3), (0.4, 1.12), (0.6, 1.05)
+_COMMON_UNITS = ("m", "cm", "mm")
+# The lowest joint of a standing or lying body is about this far above the floor.
+_FLESH_M = 0.03
+
+
+def parse_units(units: str | float) -> float:
+    """Metres per unit, from a unit's name or that number itself."""
+    try:
+        metres = METRES_PER_UNIT.get(str(units).lower()) or float(units)
+    except ValueError:
+        metres = np.nan
+    if not 0 < metres < np.inf:
+        names = ", ".join(METRES_PER_UNIT)
+        raise InputError(f"units is {units!r}. Give {names}, or the metres in one unit.")
+    return metres
+
+
+def infer_units(rig: Rig, roles: Roles, is_smplx: bool) -> tuple[float, str]:
+    """Metres per unit, and their name. A rare unit is believed only if it gives an adult."""
+    leg = leg_length(rig, roles)
+    for name, metres in METRES_PER_UNIT.items():
+        common_legs = _SMPLX_LEGS_M if is_smplx else _ANY_LEGS_M
+        shortest, longest = common_legs if name in _COMMON_UNITS else _ADULT_LEGS_M
+        if shortest <= leg * metres <= longest:
+            return metres, name
+    return _ADULT_LEG_M / leg, f"no known unit, so scaled to a leg of {_ADULT_LEG_M} m"
+
+
+def proportions(rig: Rig, roles: Roles, metres: float) -> Proportions:
+    def bones(parts: tuple[str, str, str]) -> np.ndarray:
+        limbs = [limb_of(roles, side, parts) for side in SIDES]
+        return np.mean([[rig.sample.length(a, b), rig.sample.length(b, c)] for a, b, c in limbs], 0)
+
+    return metres * np.array([*bones(LEG), *bones(ARM), trunk_length(rig, roles)])
+
+
+def stance(rig: Rig, roles: Roles, metres: float) -> Stance:
+    pose = rig.sample
+    hips, shoulders = (metres * pose.middle(both(roles, part)) for part in ("hip", "shoulder"))
+    tips = [rig.longest_chain(ankle)[-1] for ankle in both(roles, "ankle")]
+    lowest = metres * pose.positions[[*roles.values(), *tips]].min(0) - _FLESH_M
+    return Stance(pelvis=hips, trunk=shoulders - hips, lowest=lowest, sole_tilt=np.zeros_like(hips))

@@ -1,0 +1,158 @@
+"""An animated skeleton as a file describes it, in the file's own units and axes."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+Matrices = Float[np.ndarray, "frame 3 3"]
+Vectors = Float[np.ndarray, "frame 3"]
+
+_SAMPLE_FRAMES = 1500
+_REST_DEG = 3.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    """A joint, or the end site of a chain."""
+
+    name: str
+    parent: int
+    """An earlier node; -1 for the root."""
+    offset: tuple[float, ...]
+    turns: tuple[tuple[int, int], ...] = ()
+    """The axis and the column of each rotation channel, outermost first."""
+    shifts: tuple[tuple[int, int], ...] = ()
+    """The axis and the column of each position channel."""
+    is_end: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class RigPose:
+    """Some frames of a rig, in the world."""
+
+    orientations: Float[np.ndarray, "node frame 3 3"]
+    positions: Float[np.ndarray, "node frame 3"]
+
+    def bone(self, start: int, end: int) -> Vectors:
+        return self.positions[end] - self.positions[start]
+
+    def middle(self, nodes: Sequence[int]) -> Vectors:
+        return self.positions[list(nodes)].mean(0)
+
+    def length(self, start: int, end: int) -> float:
+        return float(np.median(np.linalg.norm(self.bone(start, end), axis=1)))
+
+    def in_frame_of(self, node: int, vectors: Vectors) -> Vectors:
+        return np.einsum("tab,ta->tb", self.orientations[node], vectors)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rig:
+    nodes: tuple[Node, ...]
+    channels: Float[np.ndarray, "frame column"]
+    """Angles are in degrees."""
+
+    @functools.cached_property
+    def children(self) -> tuple[list[int], ...]:
+        children: tuple[list[int], ...] = tuple([] for _ in self.nodes)
+        for index, node in enumerate(self.nodes[1:], start=1):
+            children[node.parent].append(index)
+        return children
+
+    @functools.cached_property
+    def bones(self) -> Float[np.ndarray, "node 3"]:
+        """Each node's usual place in its parent's frame."""
+        rows = self.channels[self._sample_frames]
+        return np.stack([np.median(self._places(i, rows), axis=0) for i in range(len(self.nodes))])
+
+    @functools.cached_property
+    def rest(self) -> RigPose:
+        """The one frame in which no joint is turned."""
+        positions = self.bones.copy()
+        for index, node in enumerate(self.nodes[1:], start=1):
+            positions[index] += positions[node.parent]
+        return RigPose(np.tile(np.eye(3), (len(self.nodes), 1, 1, 1)), positions[:, None])
+
+    @functools.cached_property
+    def sample(self) -> RigPose:
+        """Frames from all through the clip, enough to learn its skeleton from."""
+        return self.pose(self._sample_frames)
+
+    def pose(self, frames: slice | np.ndarray) -> RigPose:
+        rows = self.channels[frames]
+        orientations = np.empty((len(self.nodes), len(rows), 3, 3))
+        positions = np.empty((len(self.nodes), len(rows), 3))
+        for index, node in enumerate(self.nodes):
+            turn, place = _turns(node, rows), self._places(index, rows)
+            if node.parent >= 0:
+                above = orientations[node.parent]
+                place = positions[node.parent] + np.einsum("tab,tb->ta", above, place)
+                turn = above @ turn
+            orientations[index], positions[index] = turn, place
+        return RigPose(orientations, positions)
+
+    def lineage(self, node: int) -> list[int]:
+        """From the root down to the node."""
+        line = [node]
+        while self.nodes[line[-1]].parent >= 0:
+            line.append(self.nodes[line[-1]].parent)
+        return line[::-1]
+
+    def junction(self, first: int, second: int) -> int:
+        """The deepest common ancestor."""
+        return max(set(self.lineage(first)) & set(self.lineage(second)))
+
+    def longest_chain(self, node: int) -> list[int]:
+        """From the node down to its farthest leaf."""
+        chain = [node]
+        while self.children[chain[-1]]:
+            chain.append(max(self.children[chain[-1]], key=self.reach.__getitem__))
+        return chain
+
+    @functools.cached_property
+    def reach(self) -> Float[np.ndarray, "node"]:
+        """The length of the longest chain from each node's parent, through the node."""
+        reach = np.linalg.norm(self.bones, axis=1)
+        for index in reversed(range(len(self.nodes))):
+            reach[index] += max(reach[self.children[index]], default=0.0)
+        return reach
+
+    def starts_at_rest(self) -> bool:
+        """Whether frame 0 turns nothing but the root."""
+        columns = [column for node in self.nodes[1:] for _, column in node.turns]
+        return bool(np.all(np.abs(self.channels[0, columns]) < _REST_DEG))
+
+    @functools.cached_property
+    def _sample_frames(self) -> np.ndarray:
+        # Frame 0 is often a calibration pose that has nothing to do with the rest.
+        frames = len(self.channels)
+        return np.unique(np.linspace(min(1, frames - 1), frames - 1, _SAMPLE_FRAMES).astype(int))
+
+    @functools.cached_property
+    def _column_is_used(self) -> np.ndarray:
+        return self.channels.any(axis=0)
+
+    def _places(self, index: int, rows: Float[np.ndarray, "frame column"]) -> Vectors:
+        """Position channels replace the offset, unless a writer left them all at zero."""
+        node = self.nodes[index]
+        places = np.tile(node.offset, (len(rows), 1))
+        if any(self._column_is_used[column] for _, column in node.shifts):
+            for axis, column in node.shifts:
+                places[:, axis] = rows[:, column]
+        return places
+
+
+def _turns(node: Node, rows: Float[np.ndarray, "frame column"]) -> Matrices:
+    turns = np.tile(np.eye(3), (len(rows), 1, 1))
+    for axis, column in node.turns:
+        angles = np.radians(rows[:, column, None])
+        cosine, sine, i, j = np.cos(angles), np.sin(angles), (axis + 1) % 3, (axis + 2) % 3
+        first, second = turns[..., i], turns[..., j]
+        turns[..., i], turns[..., j] = (
+            cosine * first + sine * second,
+            cosine * second - sine * first,
+        )
+    return turns

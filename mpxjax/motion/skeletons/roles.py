@@ -1,0 +1,186 @@
+"""Decides which node of a rig plays each SMPL-X joint, and refuses rigs that are not human."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from mpxjax._errors import InputError
+from mpxjax.motion.skeletons import limbs
+from mpxjax.motion.skeletons.axes import unit
+from mpxjax.motion.skeletons.limbs import NOT_HUMAN, Limb, distinct, limb_length, plain_name
+from mpxjax.motion.skeletons.rig import Rig
+from smplx_jax import JOINT_NAMES
+
+Roles = dict[str, int]
+"""A node for each SMPL-X joint that has one. The spine is matched by height instead."""
+
+SIDES = ("left", "right")
+LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")
+MAPPABLE = tuple(name for name in JOINT_NAMES if not re.search("spine|eye", name))
+
+_LIMB_JOINTS = [f"{side}_{part}" for limb in (LEG, ARM) for side in SIDES for part in limb]
+_FINGER_NAMES = {
+    "thumb": "thumb|finger0",
+    "index": "index|finger1",
+    "middle": "mid|finger2",
+    "ring": "ring|finger3",
+    "pinky": "pinky|little|finger4",
+}
+# In leg lengths. A quadruped's trunk and forelegs are about as long as its hind legs.
+_HUMAN_TRUNK, _HUMAN_ARM = (0.3, 0.9), (0.4, 0.9)
+
+
+def find_roles(rig: Rig, skeleton_map: Mapping[str, str]) -> Roles:
+    """`skeleton_map` names nodes for any joints, and the rest are found."""
+    given = {joint: _node_called(rig, name) for joint, name in skeleton_map.items()}
+    is_mapped = all(joint in given for joint in _LIMB_JOINTS)
+    found = [] if is_mapped else np.ravel(limbs.find_limbs(rig)).tolist()
+    roles = dict(zip(_LIMB_JOINTS, found, strict=False)) | given
+    _check_limbs(rig, roles, check_proportions=not is_mapped)
+
+    roles.setdefault("pelvis", rig.junction(*both(roles, "hip")))
+    chest = rig.junction(*both(roles, "shoulder"))
+    for side in SIDES:
+        if (collar := rig.nodes[roles[f"{side}_shoulder"]].parent) != chest:
+            roles.setdefault(f"{side}_collar", collar)
+        roles = _toe(rig, roles, side) | _fingers(rig, roles, side) | roles
+    return _neck_and_head(rig, roles, chest) | roles
+
+
+def both(roles: Roles, part: str) -> list[int]:
+    return [roles[f"{side}_{part}"] for side in SIDES]
+
+
+def limb_of(roles: Roles, side: str, parts: tuple[str, str, str]) -> Limb:
+    top, middle, end = (roles[f"{side}_{part}"] for part in parts)
+    return top, middle, end
+
+
+def leg_length(rig: Rig, roles: Roles) -> float:
+    return limb_length(rig, [limb_of(roles, side, LEG) for side in SIDES])
+
+
+def trunk_length(rig: Rig, roles: Roles) -> float:
+    """From between the hips to between the shoulders, with the back about straight."""
+    at_rest, in_motion = (
+        np.linalg.norm(
+            pose.middle(both(roles, "shoulder")) - pose.middle(both(roles, "hip")), axis=1
+        )
+        for pose in (rig.rest, rig.sample)
+    )
+    # The rest pose gives every clip of a skeleton one answer, unless it is folded up.
+    seen = float(np.quantile(in_motion, 0.9))
+    return float(at_rest[0]) if at_rest[0] > 0.9 * seen else seen
+
+
+def _node_called(rig: Rig, name: str) -> int:
+    joints = [index for index, node in enumerate(rig.nodes) if not node.is_end]
+    matches = [index for index in joints if rig.nodes[index].name == name] or [
+        index for index in joints if rig.nodes[index].name.rpartition(":")[2] == name
+    ]
+    if len(matches) != 1:
+        raise InputError(f"{len(matches)} of its joints are called {name}. Correct --skeleton_map.")
+    return matches[0]
+
+
+def _check_limbs(rig: Rig, roles: Roles, check_proportions: bool) -> None:
+    for side in SIDES:
+        for parts in (LEG, ARM):
+            top, middle, end = limb_of(roles, side, parts)
+            for above, below in ((top, middle), (middle, end)):
+                if above not in rig.lineage(below) or not rig.sample.length(above, below):
+                    names = f"{rig.nodes[above].name} to {rig.nodes[below].name}"
+                    raise InputError(f"no bone leads from {names}. {NOT_HUMAN}")
+    if len({roles[joint] for joint in _LIMB_JOINTS}) < len(_LIMB_JOINTS):
+        raise InputError("two limbs share a joint. Correct --skeleton_map.")
+    arm = limb_length(rig, [limb_of(roles, side, ARM) for side in SIDES])
+    for part, length, (least, most) in (
+        ("trunk is", trunk_length(rig, roles), _HUMAN_TRUNK),
+        ("arms are", arm, _HUMAN_ARM),
+    ):
+        ratio = length / leg_length(rig, roles)
+        if check_proportions and not least <= ratio <= most:
+            raise InputError(
+                f"it is not a human: its {part} {ratio:.2f} times as long as its legs. {NOT_HUMAN}"
+            )
+
+
+def _toe(rig: Rig, roles: Roles, side: str) -> Roles:
+    """The first joint that is well along the foot."""
+    ankle = roles[f"{side}_ankle"]
+    chain = rig.longest_chain(ankle)
+    for node in chain[1:]:
+        is_far = rig.sample.length(ankle, node) > 0.4 * rig.sample.length(ankle, chain[-1])
+        if is_far and not rig.nodes[node].is_end:
+            return {f"{side}_foot": node}
+    return {}
+
+
+def _neck_and_head(rig: Rig, roles: Roles, chest: int) -> Roles:
+    taken = {node for joint in _LIMB_JOINTS for node in rig.lineage(roles[joint])}
+    branches = [node for node in rig.children[chest] if node not in taken]
+    joints = [node for node in branches if not rig.nodes[node].is_end]
+    if "head" not in roles and not joints:
+        return {}
+
+    def is_head(node: int) -> bool:
+        return not rig.nodes[node].is_end and "head" in plain_name(rig, node)
+
+    below = [
+        node for node in range(chest + 1, len(rig.nodes)) if set(rig.lineage(node)) & set(joints)
+    ]
+    head = roles.get("head") or next(filter(is_head, below), None)
+    if head is None:
+        # Unnamed, the head is where the neck ends or branches into eyes and jaw.
+        up = unit(
+            rig.sample.middle(both(roles, "shoulder")) - rig.sample.middle(both(roles, "hip"))
+        )
+        head = max(
+            joints, key=lambda n: (rig.sample.bone(chest, rig.longest_chain(n)[-1]) * up).sum()
+        )
+        while len(rig.children[head]) == 1 and not rig.nodes[rig.children[head][0]].is_end:
+            head = rig.children[head][0]
+    found = {"head": head}
+    if (neck := rig.nodes[head].parent) not in taken:
+        found["neck"] = neck
+    for node in rig.children[head]:
+        if "jaw" in plain_name(rig, node) and not rig.nodes[node].is_end:
+            found["jaw"] = node
+    return found
+
+
+def _fingers(rig: Rig, roles: Roles, side: str) -> Roles:
+    """The last three joints of each finger. A lone stub that stands for all fingers is left out."""
+    wrist = roles[f"{side}_wrist"]
+    leaves = [node for node, below in enumerate(rig.children) if not below]
+    lines = [line[line.index(wrist) :] for line in map(rig.lineage, leaves) if wrist in line]
+    chains = []
+    for line in lines:
+        shared = max(
+            (rig.junction(line[-1], other[-1]) for other in lines if other != line), default=wrist
+        )
+        own = distinct(rig, line[line.index(shared) :])[1:]
+        # A fourth point is the fingertip, whether it is a joint or an end site.
+        joints = (own[:-1] if len(own) > 3 else [n for n in own if not rig.nodes[n].is_end])[-3:]
+        if len(joints) >= 2:
+            chains.append(joints)
+
+    named = {
+        finger: chain
+        for finger, pattern in _FINGER_NAMES.items()
+        for chain in chains
+        if re.search(pattern, plain_name(rig, chain[0]))
+    }
+    if not named and len(chains) == len(_FINGER_NAMES):
+        # The thumb starts nearest the wrist, and the fingers follow in order of distance from it.
+        thumb = min(chains, key=lambda chain: rig.sample.length(wrist, chain[0]))
+        fingers = [chain for chain in chains if chain is not thumb]
+        pinky = max(fingers, key=lambda chain: rig.sample.length(thumb[1], chain[0]))
+        fingers.sort(key=lambda chain: -rig.sample.length(pinky[0], chain[0]))
+        named = dict(zip(_FINGER_NAMES, [thumb, *fingers], strict=True))
+    return {
+        f"{side}_{finger}{knuckle}": node
+        for finger, chain in named.items()
+        for knuckle, node in enumerate(chain, start=1)
+    }

@@ -1,0 +1,130 @@
+"""Plays a rig's motion on an SMPL-X body."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float
+
+from mpxjax.body import anatomy
+from mpxjax.body.model import RestJoints
+from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations, to_vectors
+from mpxjax.motion.rest_pose import limbs_of
+from mpxjax.motion.skeletons import axes
+from mpxjax.motion.skeletons.calibration import Calibration
+from mpxjax.motion.skeletons.rig import Matrices, Rig, RigPose, Vectors
+from mpxjax.motion.skeletons.roles import ARM, LEG, SIDES, Roles, both, limb_of
+from smplx_jax import JOINT_NAMES, PARENTS
+
+Oriented = tuple[dict[str, Matrices], Vectors]
+"""World orientations of some joints, and the pelvis in metres. The rest follow their parents."""
+
+_CHUNK_FRAMES = 4096
+_SAME_REST_POSE_DEG = 9.0
+# Where the middles of SMPL-X's lower two spine bones are, from the hips (0) to the shoulders (1).
+_SPINE_HEIGHTS = {"spine1": 0.5, "spine2": 0.68}
+_CHEST_BELOW = 0.88
+# SMPL-X's hip joints are closer together than anatomical ones, so parallel legs would put its feet
+# too near each other. Each leg may turn this far towards the rig's ankle.
+_LEG_AIM_DEG = 3.0
+
+
+def smplx_roles(rig: Rig, rest_joints: RestJoints) -> Roles | None:
+    """A node for each joint if the rig is SMPL-X's own skeleton, by names, tree and rest pose."""
+    nodes = {node.name: index for index, node in enumerate(rig.nodes) if not node.is_end}
+    roles = {name: nodes[name] for name in JOINT_NAMES if name in nodes}
+    if not set(JOINT_NAMES[: anatomy.BODY_JOINTS]) <= set(roles):
+        return None
+    for name, node in roles.items():
+        parent = PARENTS[anatomy.joint(name)]
+        if parent >= 0 and rig.nodes[node].parent != roles.get(JOINT_NAMES[parent]):
+            return None
+    turns = [
+        axes.degrees_between(rig.bones[roles[n]], bone) for n, bone in limbs_of(rest_joints).items()
+    ]
+    return roles if max(turns) < _SAME_REST_POSE_DEG else None
+
+
+def copy_rotations(
+    rig: Rig, roles: Roles, metres: float, up_axis: str
+) -> tuple[Rotations, RootPath]:
+    """From SMPL-X's own skeleton, with every rotation intact."""
+
+    def orient(pose: RigPose) -> Oriented:
+        world = {name: pose.orientations[node] for name, node in roles.items()}
+        return world, metres * pose.positions[roles["pelvis"]]
+
+    return _local_z_up(rig, orient, up_axis)
+
+
+def transfer(
+    rig: Rig, roles: Roles, rest_joints: RestJoints, metres: float, up_axis: str
+) -> tuple[Rotations, RootPath]:
+    """From any other skeleton. Limb bones point as the rig's do, and the hips follow its hips."""
+    calibration = Calibration(rig, roles, rest_joints, np.eye(3)["xyz".index(up_axis)])
+    fits, (spine, middles) = calibration.fits(), _spine(rig, roles)
+    spine_fits = [calibration.trunk_fit(node) for node in spine]
+    from_pelvis = rest_joints - rest_joints[anatomy.PELVIS]
+    our_bones = limbs_of(rest_joints)
+
+    def orient(pose: RigPose) -> Oriented:
+        world = {name: pose.orientations[node] @ fit for name, (node, fit) in fits.items()}
+        along_spine = [pose.orientations[n] @ fit for n, fit in zip(spine, spine_fits, strict=True)]
+        world["spine3"] = along_spine[-1]
+        for name, height in _SPINE_HEIGHTS.items():
+            below, fraction = divmod(np.interp(height, middles, range(len(spine))), 1)
+            above = min(int(below) + 1, len(spine) - 1)
+            world[name] = axes.blend(along_spine[int(below)], along_spine[above], fraction)
+        if "head" in world and "neck" not in world:
+            world["neck"] = axes.blend(world["spine3"], world["head"], 0.5)
+
+        hips = metres * pose.middle(both(roles, "hip"))
+        pelvis = hips - world["pelvis"] @ from_pelvis[anatomy.HIPS].mean(0)
+        for side, hip in zip(SIDES, anatomy.HIPS, strict=True):
+            for parts in (ARM, LEG):
+                nodes, names = limb_of(roles, side, parts), [f"{side}_{part}" for part in parts]
+                # Stretchy bones and bending twist joints leave a small error in a fixed fit.
+                for i in (0, 1):
+                    ours, theirs = (
+                        world[names[i]] @ our_bones[names[i + 1]],
+                        pose.bone(*nodes[i : i + 2]),
+                    )
+                    world[names[i]] = axes.swing(ours, theirs) @ world[names[i]]
+            leg = sum(world[names[i]] @ our_bones[names[i + 1]] for i in (0, 1))
+            wanted = metres * pose.positions[nodes[2]] - pelvis - world["pelvis"] @ from_pelvis[hip]
+            aim = axes.swing(np.asarray(leg), wanted, _LEG_AIM_DEG)
+            world |= {name: aim @ world[name] for name in names[:2]}
+        return world, pelvis
+
+    return _local_z_up(rig, orient, up_axis)
+
+
+def _spine(rig: Rig, roles: Roles) -> tuple[list[int], Float[np.ndarray, "node"]]:
+    """The nodes from the pelvis to the chest, and how high each one's bone is along the trunk."""
+    pose, line = rig.sample, rig.lineage(rig.junction(*both(roles, "shoulder")))
+    fork = line.index(rig.junction(roles["pelvis"], line[-1]))
+    nodes = [roles["pelvis"], *line[fork + 1 :]]
+    ends = [pose.middle(both(roles, part)) for part in ("hip", "shoulder")]
+    points = np.stack([ends[0], *pose.positions[nodes[1:]], ends[1]])
+    heights = np.cumsum([0, *np.median(np.linalg.norm(np.diff(points, axis=0), axis=-1), axis=1)])
+    heights /= max(heights[-1], 1e-12)
+    # Some rigs hang the collars from the neck, which must not turn the chest.
+    count = max(int((heights[:-1] < _CHEST_BELOW).sum()), 1)
+    return nodes[:count], ((heights[:-1] + heights[1:]) / 2)[:count]
+
+
+def _local_z_up(
+    rig: Rig, orient: Callable[[RigPose], Oriented], up_axis: str
+) -> tuple[Rotations, RootPath]:
+    frames, to_z_up = len(rig.channels), Y_UP_TO_Z_UP if up_axis == "y" else np.eye(3)
+    rotations, root = np.zeros((frames, anatomy.JOINT_COUNT, 3)), np.empty((frames, 3))
+    for start in range(0, frames, _CHUNK_FRAMES):
+        chunk = slice(start, start + _CHUNK_FRAMES)
+        world, pelvis = orient(rig.pose(chunk))
+        root[chunk] = pelvis @ to_z_up.T
+        rotations[chunk, anatomy.PELVIS] = to_vectors(to_z_up @ world["pelvis"])
+        for joint, name in enumerate(JOINT_NAMES[1:], start=1):
+            parent = world[JOINT_NAMES[PARENTS[joint]]]
+            if name in world:
+                rotations[chunk, joint] = to_vectors(parent.swapaxes(1, 2) @ world[name])
+            world.setdefault(name, parent)
+    return rotations, root
