@@ -50,6 +50,8 @@ def read_bvh(stream: BinaryIO) -> BvhFile:
     )
     frame_time = _number(header[2].decode(errors="replace"), "Frame Time")
     stream.seek(header.end())
+    _check_row_count(stream)
+    stream.seek(header.end())
     channels = _parse_rows(stream.read(), columns, int(header[1]))
     return BvhFile(Rig(nodes, channels), int(header[1]), frame_time)
 
@@ -110,7 +112,7 @@ def _parse_hierarchy(text: str) -> tuple[tuple[Node, ...], int]:
 
 def _name(words: Iterator[str]) -> str:
     """All up to the opening brace, since names may hold spaces."""
-    parts = []
+    parts: list[str] = []
     for word in words:
         if word == "{":
             return " ".join(parts)
@@ -153,10 +155,19 @@ def _number(word: str, what: str) -> float:
     return value
 
 
+def _check_row_count(stream: BinaryIO) -> None:
+    """Whatever the header says, and before the rows are held in memory."""
+    rows = 0
+    while chunk := stream.read(2**20):
+        codes = np.frombuffer(chunk, np.uint8)
+        breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+        # Nothing lies between the breaks of a blank line, or the two halves of CRLF.
+        rows += int(np.count_nonzero(np.diff(breaks) > 1))
+        if rows > MOST_FRAMES:
+            raise InputError(f"its rows are over the limit of {MOST_FRAMES:,}. Split the clip.")
+
+
 def _parse_rows(text: bytes, columns: int, stated_frames: int) -> np.ndarray:
-    # Blank lines between rows are common enough to allow for.
-    if max(text.count(b"\n"), text.count(b"\r")) > 2 * MOST_FRAMES + 2:
-        raise InputError(f"its rows are over the limit of {MOST_FRAMES:,}. Split the clip.")
     lines = [line for line in text.rstrip(b"\0\x1a").splitlines() if line and not line.isspace()]
     if lines and len(lines[0].split()) < columns and len(lines) > stated_frames:
         lines = _unwrapped(lines, columns, stated_frames)

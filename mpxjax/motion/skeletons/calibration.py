@@ -40,7 +40,7 @@ class Calibration:
 
     def fits(self) -> dict[str, Fit]:
         """For every joint that has a node."""
-        fits = {
+        fits: dict[str, Fit] = {
             name: (self.roles[name], self.trunk_fit(self.roles[name]))
             for name in ("pelvis", "neck", "head", "left_collar", "right_collar")
             if name in self.roles

@@ -133,7 +133,7 @@ class Rig:
 
     @functools.cached_property
     def _column_is_used(self) -> np.ndarray:
-        return self.channels.any(axis=0)
+        return np.asarray(self.channels.any(axis=0))
 
     def _places(self, index: int, rows: Float[np.ndarray, "frame column"]) -> Vectors:
         """Position channels replace the offset, unless a writer left them all at zero."""
