@@ -9,7 +9,7 @@ import pytest
 import mpxjax
 from helpers import ROOT
 
-LAYERS = ["geometry", "body", "motion", "energy", "solve", "formats", "dataset", "cli"]
+LAYERS = ["geometry", "body", "motion", "energy", "solve", "formats", "dataset", "view", "cli"]
 
 
 def imported_modules(folder):

@@ -7,9 +7,15 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import console, inspect, retarget
+from mpxjax.cli import console, inspect, render, report, retarget, view
 
-_COMMANDS = {"retarget": retarget, "inspect": inspect}
+_COMMANDS = {
+    "retarget": retarget,
+    "inspect": inspect,
+    "view": view,
+    "render": render,
+    "report": report,
+}
 _FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
 
 

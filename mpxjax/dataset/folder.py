@@ -20,8 +20,16 @@ from mpxjax.solve.result import Result
 
 FORMAT_VERSION = 1
 
-_FORMAT_FOLDERS = {"npz": "smpl", "bvh": "bvh"}
+_FORMAT_FOLDERS = {"npz": "smpl", "bvh": "bvh", "glb": "glb"}
 _SAME_BETAS = 1e-4
+
+
+def result_path(out: Path, body: str, clip: str, ending: str) -> Path:
+    return out / "smpl_skeleton" / _FORMAT_FOLDERS[ending] / body / f"{clip}.{ending}"
+
+
+def source_path(out: Path, clip: str) -> Path:
+    return out / "sources" / f"{clip}.npz"
 
 
 class OutputFolder:
@@ -62,14 +70,15 @@ class OutputFolder:
             self._journal.put("bodies", manifest.body_row(target))
 
     def add_source(self, clip: Clip, subject: str) -> None:
-        exports.save_source(clip, self._path / "sources" / f"{clip.name}.npz")
+        exports.save_source(clip, source_path(self._path, clip.name))
         if (subject,) in self._before["refused"]:
             self._journal.put("refused", {"file": subject})
 
     def add_result(self, result: Result) -> manifest.TableRow:
         for ending in self._formats:
-            folder = self._path / "smpl_skeleton" / _FORMAT_FOLDERS[ending] / result.body.name
-            exports.save(result, folder / f"{result.clip.name}.{ending}")
+            exports.save(
+                result, result_path(self._path, result.body.name, result.clip.name, ending)
+            )
         row = manifest.result_row(result)
         self._journal.put("manifest", row)
         return row

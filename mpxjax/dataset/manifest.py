@@ -6,7 +6,7 @@ from mpxjax.solve.result import Result
 
 TableRow = dict[str, str | int | float]
 
-_QUALITY = (
+QUALITY = (
     "pen_max",
     "effort_ratio",
     "bal_viol",
@@ -18,7 +18,7 @@ _QUALITY = (
     "lean_fwd_tgt",
 )
 # The copy's departure from itself is zero, and its target is the result's.
-_COPY_QUALITY = ("pen_max", "effort_ratio", "bal_viol", "toe_jitter", "lean_fwd")
+COPY_QUALITY = ("pen_max", "effort_ratio", "bal_viol", "toe_jitter", "lean_fwd")
 _MEASURES = ("height_m", "mass_kg", "leg_m", "hip_width_m", "hip_height_m")
 BETA_COLUMNS = tuple(f"beta{index}" for index in range(BETA_COUNT))
 
@@ -26,8 +26,8 @@ COLUMNS = {
     "manifest": (
         *("body", "clip", "source_subject", "style", "style_category", "traj"),
         *("frames", "fps", "duration_s", "status"),
-        *_QUALITY,
-        *(f"copy_{name}" for name in _COPY_QUALITY),
+        *QUALITY,
+        *(f"copy_{name}" for name in COPY_QUALITY),
         "source_body",
         "content",
     ),
@@ -41,9 +41,7 @@ KEYS = {"manifest": ("body", "clip"), "bodies": ("body",), "refused": ("file",)}
 def result_row(result: Result) -> TableRow:
     clip = result.clip
     figures = {**result.quality} | {
-        f"copy_{name}": value
-        for name, value in result.copy_quality.items()
-        if name in _COPY_QUALITY
+        f"copy_{name}": value for name, value in result.copy_quality.items() if name in COPY_QUALITY
     }
     return {
         "body": result.body.name,

@@ -10,12 +10,14 @@ import jax.numpy as jnp
 from jax.nn import relu
 from jaxtyping import Array, Float
 
+from mpxjax.body.physique import Physique
 from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import both_ways, point_depths_cm
 from mpxjax.energy.placement import acceleration_effort, mass_fractions, trunk_lean_deg
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
-from mpxjax.geometry.arrays import materialise
+from mpxjax.geometry.arrays import Values, materialise
+from mpxjax.geometry.vectors import Vec3
 
 Scalar = Float[Array, ""]
 
@@ -117,10 +119,9 @@ def imbalance_cm(problem: Problem, pose: Pose) -> Float[Array, "frame"]:
     and 2 cm.
     """
     planted = problem.source.planted
-    fractions = mass_fractions(problem.physique)
     centre, soles = materialise(
         (
-            pose.centres_cm.on_floor().map(lambda along: jnp.sum(fractions * along, axis=0)),
+            centre_of_mass_cm(problem.physique, pose).on_floor(),
             pose.sole_corners_cm.on_floor().map(lambda along: along.mean(1)),
         )
     )
@@ -129,8 +130,16 @@ def imbalance_cm(problem: Problem, pose: Pose) -> Float[Array, "frame"]:
     # A foot that is not planted takes its end of the segment away.
     nearest = jnp.minimum(jnp.maximum(nearest, 1 - planted[0]), planted[1])
     distance_cm = materialise(centre - soles[0] - left_to_right * materialise(nearest)).norm()
-    reach_cm = problem.physique.foot_length_cm / 2 + _BALANCE_MARGIN_CM
-    return planted.max(0) * relu(distance_cm - reach_cm)
+    return planted.max(0) * relu(distance_cm - support_radius_cm(problem.physique))
+
+
+def centre_of_mass_cm(physique: Physique, pose: Pose) -> Vec3:
+    fractions = mass_fractions(physique)
+    return pose.centres_cm.map(lambda along: jnp.sum(fractions * along, axis=0))
+
+
+def support_radius_cm(physique: Physique) -> Values:
+    return physique.foot_length_cm / 2 + _BALANCE_MARGIN_CM
 
 
 def effort_ratio(problem: Problem, pose: Pose) -> Scalar:

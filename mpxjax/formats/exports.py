@@ -15,10 +15,21 @@ from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
 from mpxjax.formats.bodies import Target
 from mpxjax.formats.bvh_writer import write_bvh
-from mpxjax.formats.npz import write_npz
+from mpxjax.formats.cache import cached_body
+from mpxjax.formats.npz import open_npz, write_npz
 from mpxjax.geometry.arrays import Values
-from mpxjax.motion.clip import Clip
+from mpxjax.motion.clip import Clip, Take
+from mpxjax.motion.labels import Labels
+from mpxjax.motion.motion import clean_fps
+from mpxjax.motion.support import Support
 from mpxjax.solve.result import Result
+
+_SUPPORT_KEYS = {
+    "floor": "floor_height",
+    "grounded": "on_floor",
+    "planted": "foot_planted",
+    "pinned": "toe_pinned",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +83,30 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
 
 def save_source(clip: Clip, path: Path) -> None:
     """The clip as it was understood: a motion file on its own body, with its floor and contacts."""
-    support = clip.take.support
+    support = clip.take.support.replace(floor=_float32(clip.take.support.floor))
     understanding = {
         "body_origin": np.array(clip.body_origin),
         "frame_mask": np.asarray(clip.take.mask),
-        "floor_height": _float32(support.floor),
-        "foot_planted": np.asarray(support.planted),
-        "toe_pinned": np.asarray(support.pinned),
+        **{key: np.asarray(getattr(support, field)) for field, key in _SUPPORT_KEYS.items()},
     }
     write_npz(path, _Stored.of(clip).arrays() | understanding)
+
+
+def load_source(path: Path, name: str, model: BodyModel) -> Clip:
+    """What `save_source` wrote, with the floor and contacts that the solver was given."""
+    with open_npz(path) as file:
+        try:
+            body = cached_body("source", model, file.numbers("betas"))
+            take = Take(
+                rotations=file.numbers("poses").reshape(-1, anatomy.JOINT_COUNT, 3),
+                root=file.numbers("trans") + body.rest_joints[anatomy.PELVIS],
+                mask=file["frame_mask"],
+                support=Support(**{field: file[key] for field, key in _SUPPORT_KEYS.items()}),
+            )
+            fps = clean_fps(file.numbers("mocap_frame_rate").item())
+        except KeyError as error:
+            raise InputError(f"it lacks {error}. Run the job again.") from None
+        return Clip(name, fps, body, take, file.text("body_origin"), Labels())
 
 
 def save_shape(target: Target, model: BodyModel, path: Path) -> None:

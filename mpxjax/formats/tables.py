@@ -3,10 +3,13 @@
 import csv
 import dataclasses
 import io
+import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from mpxjax._errors import InputError
 from mpxjax.formats.files import write_text
@@ -30,7 +33,7 @@ class Row:
     def text(self, *columns: str) -> str:
         """The cell of the first of these columns that the table has."""
         cell = next((self.cells[column] for column in columns if column in self.cells), "")
-        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+        return _unguarded(cell)
 
     def number(self, column: str) -> float:
         """A comma is a decimal mark: no quantity in these tables reaches a thousand."""
@@ -67,6 +70,28 @@ def read_table(path: Path, key_columns: Sequence[str]) -> list[Row]:
     return rows
 
 
+def read_own_table(
+    path: Path, columns: Sequence[str], text: Container[str]
+) -> dict[str, np.ndarray]:
+    """A table that `write_table` wrote, by column. It suits hundreds of thousands of rows."""
+    cells: list[list[object]] = [[] for _ in columns]
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            reader = csv.reader(stream)
+            header = next(reader, [])
+            places = [header.index(column) for column in columns]
+            for chunk in iter(lambda: list(itertools.islice(filter(None, reader), 10_000)), []):
+                for place, column, values in zip(places, columns, cells, strict=True):
+                    parse = _unguarded if column in text else lambda cell: float(cell or "nan")
+                    values += [parse(row[place]) for row in chunk]
+    except (OSError, ValueError, IndexError, csv.Error) as error:
+        raise InputError(f"it is missing or was changed ({error}). Run the job again.") from None
+    return {
+        column: np.array(values, object if column in text else np.float64)
+        for column, values in zip(columns, cells, strict=True)
+    }
+
+
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Columns that a row lacks are left empty."""
     text = io.StringIO()
@@ -91,6 +116,10 @@ def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str
 
 def _column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _cell(value: object) -> object:

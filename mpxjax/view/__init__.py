@@ -1,0 +1,1 @@
+"""Pictures of results: the viewer, offline pages, rendered sheets and the report."""

@@ -1,0 +1,141 @@
+"""What every picture draws: the source, the copy and the result, with what is wrong in each frame."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+from scipy.spatial import KDTree
+
+from mpxjax.body import anatomy
+from mpxjax.body.body import Body
+from mpxjax.body.physique import CM_PER_M, QUERY_POINTS, Physique
+from mpxjax.energy import published
+from mpxjax.energy.frames import knot_frames, map_tiles
+from mpxjax.energy.overlap import both_ways, point_depths_cm
+from mpxjax.energy.posing import pose
+from mpxjax.energy.problem import adapt
+from mpxjax.energy.source import Source
+from mpxjax.geometry.rotations import Rigid
+from mpxjax.solve import program
+from mpxjax.solve.padding import pad
+from mpxjax.solve.result import Result
+
+Kind = Literal["source", "copy", "result"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    """One body in motion, in a Z-up world with the floor at zero. Lengths are metres."""
+
+    kind: Kind
+    body: Body
+    fps: float
+    rotations: Float[np.ndarray, "frame 55 3"]
+    root: Float[np.ndarray, "frame 3"]
+    """The pelvis."""
+    planted: Bool[np.ndarray, "frame foot"]
+    sole_corners: Float[np.ndarray, "frame foot corner 3"]
+    """Two at the heel, then two at the toes; each pair in the same order across the foot."""
+    zero_moment_point: Float[np.ndarray, "frame 2"]
+    """Quasi-static: the centre of mass, seen from above."""
+    support_radius: float
+    """The support is the segment between the planted soles' centres, widened by this."""
+    imbalance_cm: Float[np.ndarray, "frame"]
+    """How far that point is outside the support."""
+    point_excess_cm: Float[np.ndarray, "frame point"]
+    """How far each query point is inside another block, beyond the allowance; at least zero."""
+
+    @property
+    def penetration_cm(self) -> Float[np.ndarray, "frame"]:
+        """Its maximum is the manifest's `pen_max`."""
+        return self.point_excess_cm.max(1)
+
+
+def figures(results: Sequence[Result]) -> list[Figure]:
+    """The source, then the copy and the result on each body. All results are of one clip."""
+    clip = results[0].clip
+    padded, platform = pad(clip.take), jax.default_backend()
+    analyse = program.analyser(platform)
+    source = analyse(padded.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
+
+    def figure(kind: Kind, body: Body, rotations: np.ndarray, root: np.ndarray | None) -> Figure:
+        """Without a root, it is the copy's."""
+        order = np.zeros(len(padded.take.mask), int)
+        order[padded.places] = np.arange(clip.frames)
+        given = np.zeros((clip.frames, 3)) if root is None else root - padded.origin_m
+        measured = _measurer(platform)(
+            source, body.physique, rotations[order], given[order], root is None
+        )
+        arrays = {
+            name: np.asarray(values, np.float64)[padded.places] for name, values in measured.items()
+        }
+        return Figure(
+            kind=kind,
+            body=body,
+            fps=clip.fps,
+            rotations=rotations,
+            root=arrays["root"] + padded.origin_m,
+            planted=np.asarray(clip.take.support.planted),
+            sole_corners=arrays["sole_corners"] + padded.origin_m,
+            zero_moment_point=(arrays["centre"] + padded.origin_m)[:, :2],
+            support_radius=float(published.support_radius_cm(body.physique)) / CM_PER_M,
+            imbalance_cm=arrays["imbalance_cm"],
+            point_excess_cm=arrays["point_excess_cm"],
+        )
+
+    rotations = np.asarray(clip.rotations)
+    on_floor = np.asarray(clip.root) - [0, 0, float(clip.take.support.floor)]
+    drawn = [figure("source", clip.body, rotations, on_floor)]
+    for result in results:
+        # On the performer's own body the motion is stored unchanged, over the source's floor.
+        root = on_floor if result.status == "source" else result.root
+        drawn += [
+            figure("copy", result.body, rotations, None),
+            figure("result", result.body, result.rotations, root),
+        ]
+    return drawn
+
+
+def nearest_query_points(body: Body) -> Int[np.ndarray, "vertex"]:
+    """For each vertex, the column of `point_excess_cm` to colour it by: the nearest in its block."""
+    vertices = body.model.rest_pose(np.asarray(body.betas))[0]
+    membership = np.eye(len(anatomy.BLOCK_NAMES))[anatomy.JOINT_BLOCKS]
+    blocks = (np.asarray(body.model.arrays.weights) @ membership).argmax(1)
+    nearest = np.zeros(len(vertices), int)
+    for block, carrier in enumerate(anatomy.BLOCK_CARRIERS):
+        points = body.physique.query_points_cm[block] / CM_PER_M + body.rest_joints[carrier]
+        own = blocks == block
+        nearest[own] = block * QUERY_POINTS + KDTree(points).query(vertices[own])[1]
+    return nearest
+
+
+@functools.cache
+def _measurer(platform: str) -> Callable[..., dict[str, Any]]:
+    return jax.jit(_measure, compiler_options=program.compiler_options(platform))
+
+
+def _measure(
+    source: Source, physique: Physique, rotations: Array, root: Array, is_copy: Array
+) -> dict[str, Array]:
+    problem = adapt(source, physique)
+    root = jnp.where(is_copy, problem.copy_root, root)
+    placed = pose(problem, rotations, root)
+    allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
+
+    def deepest_of_each_point(blocks: Rigid) -> Array:
+        excess = jnp.maximum(point_depths_cm(physique, blocks) - allowance_cm, 0.0)
+        return jax.ops.segment_max(excess, anatomy.MOVERS, len(anatomy.BLOCK_NAMES))
+
+    excess = map_tiles(deepest_of_each_point, placed.blocks).reshape(-1, len(root))
+    return {
+        "root": root,
+        "sole_corners": jnp.moveaxis(placed.sole_corners_cm.to_array(), 2, 0) / CM_PER_M,
+        "centre": published.centre_of_mass_cm(physique, placed).to_array() / CM_PER_M,
+        "imbalance_cm": published.imbalance_cm(problem, placed),
+        "point_excess_cm": (excess * problem.frame_mask[None]).T,
+    }
