@@ -165,9 +165,10 @@ def test_a_bad_row_loses_no_other(model, tmp_path):
 def test_shape_files_of_another_model_are_refused(model, tmp_path):
     np.savez(tmp_path / "p07.npz", betas=np.full((1, 10), 0.5))
     np.savez(tmp_path / "her.npz", betas=np.zeros(16), gender="female")
-    (target,), (refusal,) = read_targets([str(tmp_path)], model)
+    np.savez(tmp_path / "take.npz", betas=np.zeros(16), poses=np.zeros((2, 156)))
+    (target,), (refusal, other) = read_targets([str(tmp_path)], model)
     assert (target.name, target.kind, list(target.betas)) == ("p07", "captured", [0.5] * 10)
-    assert "female SMPL-X" in refusal.reason
+    assert "female SMPL-X" in refusal.reason and "neutral SMPL-H" in other.reason
 
 
 def test_names_stay_text_in_tables(tmp_path):

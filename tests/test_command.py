@@ -166,6 +166,9 @@ def test_frame_rate_flags(flag, frames, fps, short, command, tmp_path):
         ("--bodies=9m:70kg", "impossible"),
         ("--motions=nowhere", "no such file"),
         ("--motions=", "is empty"),
+        ("--model=", "is empty"),
+        ("--bodies=grid --bodies=grid", "twice"),
+        ("--motions=~nobody9/x", "no such file"),
         ("--motions=.", "no clips"),
         ("--formats=fbx", "npz, bvh"),
         ("--preset=best", "paper"),
@@ -224,3 +227,40 @@ def test_tables_include_rows_that_arrive_while_they_are_written(tmp_path, monkey
 def test_help_lists_the_flags(command):
     status, out, _ = command("--help")
     assert status == 0 and "--motions" in out and "(default: retargeted)" in out
+
+
+def test_a_users_own_files_are_never_overwritten_or_taken_in(short, command, tmp_path):
+    (tmp_path / "bodies.csv").write_text("name,height,mass,notes\nme,1.72,64,mine\n")
+    status, _, errors = command(f"--bodies={tmp_path}/bodies.csv", f"--out={tmp_path}")
+    assert status == 2 and "would be overwritten" in errors
+    assert "mine" in (tmp_path / "bodies.csv").read_text()
+    folder = write_amass(tmp_path / "in/a.npz", short).parent
+    assert command(f"--motions={folder}", f"--out={folder}")[0] == 2
+
+
+def test_a_changed_source_retires_its_rows_and_a_namesake_is_refused(short, command, tmp_path):
+    for name in ("first", "second"):
+        np.savez(tmp_path / f"{name}.npz", betas=short.body.betas)
+
+    def run(path, body, *flags):
+        status, _, errors = command(
+            f"--motions={path}", f"--bodies={tmp_path}/{body}.npz", f"--out={tmp_path}/out", *flags
+        )
+        return status, errors, [row["body"] for row in read_csv(tmp_path / "out/manifest.csv")]
+
+    path = write_amass(tmp_path / "s1/walk.npz", short)
+    run(path, "first")
+    assert run(path, "second")[2] == ["first", "second"]
+    status, errors, bodies = run(
+        write_amass(tmp_path / "s2/walk.npz", remake(short, slice(9))), "first"
+    )
+    assert (status, bodies) == (1, ["first", "second"]) and "another clip called walk" in errors
+    status, errors, bodies = run(path, "second", "--source_fps=60")
+    assert (status, bodies) == (0, ["second"]) and "the file says 30 Hz" in errors
+
+
+def test_a_corrected_body_is_no_longer_listed_as_refused(command, tmp_path):
+    for mass, status in ((5, 1), (64, 0)):
+        (tmp_path / "t.csv").write_text(f"name,height,mass\nme,1.72,64\nyou,1.72,{mass}\n")
+        assert command(f"--bodies={tmp_path}/t.csv", f"--out={tmp_path}/out")[0] == status
+        assert len(read_csv(tmp_path / "out/refused.csv")) == status

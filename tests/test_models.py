@@ -124,6 +124,11 @@ def test_a_source_model_gives_meaning_to_other_betas(walk, tmp_path):
     ("name", "make", "message"),
     [
         ("SMPLX_NEUTRAL.pkl", lambda path: path.write_bytes(b"x"), r"Use the \.npz"),
+        (
+            "SMPLX_MALE.npz",
+            lambda path: np.savez(path, **standin.smplx_arrays(20, False)),
+            "neutral",
+        ),
         ("missing.npz", lambda path: None, "no such file"),
         ("folder", lambda path: path.mkdir(), "no SMPLX_NEUTRAL.npz"),
         ("cut.npz", lambda path: path.write_bytes(b"PK\x03\x04"), "truncated"),

@@ -146,3 +146,24 @@ def test_a_lying_clip_is_not_stood_up_and_a_flag_overrides(heading, standing, tm
     path = write_amass(tmp_path / "a.npz", clip)
     assert np.allclose(mpxjax.load_clip(path).root, clip.root)
     assert np.allclose(mpxjax.load_clip(path, up_axis="y").root, [0, -0.13, 0])
+
+
+def test_a_repeated_t_pose_is_set_apart_too(walk):
+    twice = remake(with_t_pose(walk), np.r_[0, 0:20])
+    assert list(twice.take.mask[:4]) == [False, False, True, True]
+    assert not twice.take.support.planted[:2].any()
+
+
+def test_y_up_data_at_the_origin_stands_and_a_doubt_is_reported(standing, tmp_path, caplog):
+    rotations = y_up(standing.rotations, standing.root)[0]
+
+    def trunk_height(depth):
+        trans = np.tile([0, 0, depth], (60, 1)) - standing.body.rest_joints[0]
+        clip = mpxjax.load_clip(
+            write_amass(tmp_path / "a.npz", standing, poses=rotations, trans=trans)
+        )
+        joints = reference.Placed(clip.body, clip.rotations, clip.root).joints
+        return (joints[0, 12] - joints[0, 0])[2]
+
+    assert trunk_height(0.02) > 40 > trunk_height(0.13)
+    assert "--up_axis" in caplog.text

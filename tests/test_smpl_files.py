@@ -6,7 +6,7 @@ import pytest
 
 import mpxjax
 import reference
-from helpers import amass_fields, remake, write_amass
+from helpers import ROOT, amass_fields, remake, write_amass
 from mpxjax.motion import gaits
 from mpxjax.motion.rest_pose import SMPL_LIMBS, SMPL_PELVIS
 from smplx_jax import JOINT_NAMES, PARENTS
@@ -212,3 +212,28 @@ def test_a_damaged_file_is_refused_or_read_rightly(save, clip, tmp_path):
         else:
             assert np.array_equal(read.rotations, short.rotations)
     assert refused > 75
+
+
+def test_fingers_beside_a_body_only_pose_are_kept(load, clip):
+    read = load(poses=clip.rotations[:, :22], pose_hand=clip.rotations[:, 25:], model="smplx")
+    assert np.array_equal(read.rotations[:, 25:], clip.rotations[:, 25:])
+
+
+@pytest.mark.parametrize(
+    ("in_clip", "beside"), [({"gender": "female"}, {}), ({}, {"surface_model_type": "smplh"})]
+)
+def test_betas_beside_a_clip_keep_their_meaning(in_clip, beside, load, tmp_path):
+    np.savez(tmp_path / "shape.npz", betas=np.ones(10), **beside)
+    assert load(betas=None, **in_clip).body_origin == "scaled_mean"
+
+
+def test_a_sway_in_centimetres_is_refused(load, walk):
+    sway = np.outer(np.sin(np.arange(90) / 5), [0.03, 0, 0]) + np.array([0, 0, 1.3])
+    assert load(poses=walk.rotations[:90], trans=sway).frames == 90
+    with pytest.raises(mpxjax.InputError, match="Give metres"):
+        load(poses=walk.rotations[:90], trans=100 * sway)
+
+
+def test_keywords_may_be_written_as_the_flags_are(load):
+    model = ROOT / "mpxjax/assets/open_body.npz"
+    assert load({"source_body": "1.85m:99kg", "model": str(model)}).body.name == "h185_m099"

@@ -50,6 +50,14 @@ def _run(name: str, arguments: list[str]) -> int:
         _, *operands = values([name, *arguments])
     except flags.Error as error:
         raise InputError(f"{str(error).rstrip('.?')}. See mpxjax {name} --help.") from None
+    for flag in map(values.__getitem__, values):
+        if flag.present > 1:
+            raise InputError(f"--{flag.name} is given twice. Give it once, with commas in a list.")
+        # An unset shell variable must not turn into the demo, or the built-in model.
+        if flag.present and (
+            flag.value == "" or (isinstance(flag.value, list) and not any(flag.value))
+        ):
+            raise InputError(f"--{flag.name} is empty. Give a value, or leave the flag out.")
     return command.run(values, operands)
 
 

@@ -1,12 +1,12 @@
 """The flags that say how to read clips, which every command that takes motion shares."""
 
 import functools
-from pathlib import Path
 
 from absl import flags
 
 from mpxjax.body.model import BodyModel
 from mpxjax.formats.bodies import load_body
+from mpxjax.formats.files import user_path
 from mpxjax.formats.reading import Reading, read_skeleton_map
 from mpxjax.motion.skeletons.measuring import METRES_PER_UNIT
 from mpxjax.motion.up_axis import UP_AXES
@@ -38,11 +38,11 @@ def reading(values: flags.FlagValues, model: BodyModel) -> Reading:
     return Reading(
         model=model,
         source_body=load_body(values.source_body, model=model) if values.source_body else None,
-        source_model=Path(values.source_model).expanduser() if values.source_model else None,
+        source_model=user_path(values.source_model) if values.source_model else None,
         source_fps=values.source_fps,
         up_axis=values.up_axis,
         units=values.units,
-        skeleton_map=read_skeleton_map(Path(values.skeleton_map).expanduser())
+        skeleton_map=read_skeleton_map(user_path(values.skeleton_map))
         if values.skeleton_map
         else {},
         fps=values.fps,

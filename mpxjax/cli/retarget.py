@@ -17,6 +17,7 @@ from mpxjax.dataset.run import carry_out, make_plan
 from mpxjax.dataset.shards import Shard
 from mpxjax.formats.bodies import read_targets
 from mpxjax.formats.exports import FORMATS
+from mpxjax.formats.files import user_path
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.models import load_model
 from mpxjax.solve.engine import DEFAULT_PRESET, PRESETS, SOLVERS
@@ -64,14 +65,14 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     )
 
     reading = reading_flags.reading(values, model)
-    table = LabelTable(Path(values.labels).expanduser()) if values.labels else None
-    targets, bad_bodies = read_targets(_listed(values, "bodies"), model)
+    table = LabelTable(user_path(values.labels)) if values.labels else None
+    targets, bad_bodies = read_targets(filter(None, values.bodies), model)
     if not targets:
         raise InputError(str(bad_bodies[0]))
     entries, bad_files = (
         (demo_entries(), [])
         if values.motions is None
-        else find_clips(_listed(values, "motions"), out, table)
+        else find_clips(filter(None, values.motions), out, table)
     )
     plan = make_plan(entries, targets, [*bad_bodies, *bad_files], shard)
 
@@ -79,7 +80,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         "preset": values.preset,
         "solver": values.solver,
         "formats": formats,
-        **reading.settings(),
+        "fps": reading.fps,
+        "stride": reading.stride,
     }
     folder = OutputFolder(out, model, settings)
     folder.add_bodies(targets)
@@ -93,22 +95,14 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     return 1 if progress.refusals else 0
 
 
-def _listed(values: flags.FlagValues, name: str) -> list[str]:
-    """An unset shell variable must not turn into the demo, or into the current folder."""
-    items = [item for item in getattr(values, name) if item]
-    if not items:
-        raise InputError(f"--{name} is empty. Give a value, or leave the flag out.")
-    return items
-
-
 def _formats(given: list[str]) -> list[str]:
-    if not given or set(given) - set(FORMATS):
+    if set(given) - set(FORMATS):
         raise InputError(f"--formats is {','.join(given)!r}. Choose from {', '.join(FORMATS)}.")
     return [name for name in FORMATS if name in given]
 
 
 def _out(given: str) -> Path:
-    out = Path(given).expanduser()
-    if not given or (out.exists() and not out.is_dir()):
+    out = user_path(given)
+    if out.exists() and not out.is_dir():
         raise InputError(f"--out is {given!r}. Give a folder.")
     return out

@@ -5,6 +5,7 @@ import os
 
 import jax
 
+from mpxjax._errors import InputError
 from mpxjax.formats.cache import cache_folder
 from mpxjax.solve.program import Devices
 
@@ -24,7 +25,15 @@ def start_devices() -> Devices:
     if chosen < 0 and "device_count" not in os.getenv("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):  # The caller has started JAX already.
             jax.config.update("jax_num_cpu_devices", _usable_cores())
-    return tuple(jax.local_devices())
+    try:
+        return tuple(jax.local_devices())
+    except (RuntimeError, AssertionError):
+        wanted = jax.config.values["jax_platforms"]
+        if not wanted:
+            raise
+        raise InputError(
+            f"JAX cannot start {wanted}. Install its extra, or unset JAX_PLATFORMS."
+        ) from None
 
 
 def describe(devices: Devices) -> str:

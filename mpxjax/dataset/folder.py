@@ -1,6 +1,8 @@
 """The output folder: where each file goes, and which runs may share it."""
 
+import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,15 +32,18 @@ class OutputFolder:
     def __init__(self, path: Path, model: BodyModel, settings: Mapping[str, Any]) -> None:
         """Starts a folder, or joins one that was made with the same model and settings."""
         self._path, self._model, self._formats = path, model, settings["formats"]
-        self._journal = Journal(path)
+        self._journal, self._versions = Journal(path), dict[str, str]()
         run = {
             "format_version": FORMAT_VERSION,
             "product_version": VERSION,
             "body_model": {"name": model.name, "digest": model.digest},
             "settings": settings,
         }
+        tables = [file for table in manifest.COLUMNS if (file := path / f"{table}.csv").exists()]
         if (path / "run.json").exists():
             self._check_same(run)
+        elif tables:
+            raise InputError(f"{tables[0]} would be overwritten. Move it, or choose another --out.")
         else:
             write_text(path / "run.json", json.dumps(run, indent=2) + "\n")
         self._before = self._journal.read()
@@ -56,22 +61,37 @@ class OutputFolder:
                     f"{self._path} already holds another body called {target.name}. "
                     "Rename the new one, or choose another --out."
                 )
+        for target in targets:
+            self._clear_refusal(target.subject)
         for target in new:
             path = self._path / "smpl_skeleton" / "shapes" / f"{target.name}.npz"
             exports.save_shape(target, self._model, path)
             self._journal.put("bodies", manifest.body_row(target))
 
-    def add_source(self, clip: Clip, subject: str) -> None:
+    def add_source(
+        self, clip: Clip, subject: str, content: str, overrides: Mapping[str, object]
+    ) -> None:
+        """A changed source retires the rows of its older self. A namesake is refused."""
+        place = os.path.realpath(subject)
+        known = self._before["sources"].get((clip.name,))
+        if known and known["content"] != content and known["file"] != place:
+            raise InputError(
+                f"{self._path} already holds another clip called {clip.name}, "
+                f"from {known['file']}. Rename this one, or choose another --out."
+            )
+        given = json.dumps(overrides, sort_keys=True)
+        self._versions[clip.name] = hashlib.sha256((content + given).encode()).hexdigest()[:16]
         exports.save_source(clip, self._path / "sources" / f"{clip.name}.npz")
-        if (subject,) in self._before["refused"]:
-            self._journal.put("refused", {"file": subject})
+        row = {"clip": clip.name, "file": place, "content": content, "overrides": given}
+        self._journal.put("sources", {**row, "version": self._versions[clip.name]})
+        self._clear_refusal(subject)
 
     def add_result(self, result: Result) -> manifest.TableRow:
         for ending in self._formats:
             folder = self._path / "smpl_skeleton" / _FORMAT_FOLDERS[ending] / result.body.name
             exports.save(result, folder / f"{result.clip.name}.{ending}")
         row = manifest.result_row(result)
-        self._journal.put("manifest", row)
+        self._journal.put("manifest", row | {"source_version": self._versions[result.clip.name]})
         return row
 
     def add_refusal(self, refusal: Refusal) -> None:
@@ -79,6 +99,10 @@ class OutputFolder:
 
     def write_tables(self) -> None:
         self._journal.write_tables()
+
+    def _clear_refusal(self, subject: str) -> None:
+        if (subject,) in self._before["refused"]:
+            self._journal.put("refused", {"file": subject})
 
     def _check_same(self, run: Mapping[str, Any]) -> None:
         path = self._path / "run.json"

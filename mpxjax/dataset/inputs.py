@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import logging
 import os
 import re
@@ -10,7 +11,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from mpxjax._errors import InputError, Refusal
 from mpxjax.formats import archives, clips, smpl
-from mpxjax.formats.files import Content
+from mpxjax.formats.files import Content, opened, user_path
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.reading import Reading
 from mpxjax.motion.clip import Clip
@@ -32,7 +33,8 @@ class Entry:
     """What messages call it: its path as the user would give it."""
     frames: int
     """In the file, before any resampling."""
-    read: Callable[[Reading], Clip]
+    read: Callable[[Reading], tuple[Clip, str]]
+    """Gives the clip, and a digest of the file's bytes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +65,7 @@ def demo_entries() -> list[Entry]:
             f"demo_{gait}",
             f"demo_{gait}",
             DEMO_FRAMES,
-            functools.partial(clips.generate_clip, gait),
+            functools.partial(_generate, gait),
         )
         for gait in GAITS
     ]
@@ -119,23 +121,38 @@ def clip_name(relative: PurePath) -> str:
     return re.sub(r"[\\\x00-\x1f]", "_", "__".join([*folders, relative.stem]))
 
 
-def _read(fetch: Callable[[], Content], name: str, labels: Labels, reading: Reading) -> Clip:
-    return clips.read_clip(fetch(), name, labels, reading)
+def _read(
+    fetch: Callable[[], Content], name: str, labels: Labels, reading: Reading
+) -> tuple[Clip, str]:
+    content = fetch()
+    with opened(content) as stream:
+        digest = hashlib.sha256()
+        while chunk := stream.read(2**20):
+            digest.update(chunk)
+    return clips.read_clip(content, name, labels, reading), digest.hexdigest()[:16]
+
+
+def _generate(gait: str, reading: Reading) -> tuple[Clip, str]:
+    return clips.generate_clip(gait, reading), "generated"
 
 
 def _search(items: Iterable[str], out: Path) -> Iterator[_Found | Refusal]:
     seen = set()
     for item in items:
-        given = Path(item).expanduser()
+        given = user_path(item)
         if not given.exists():
             raise InputError(f"{item}: there is no such file or folder. Check --motions.")
+        if given.resolve() == out.resolve():
+            raise InputError(f"{item} is both --motions and --out. Choose another --out.")
         is_named = not given.is_dir()
         for path in [given] if is_named else _walk(given, {out.resolve()}):
             if (real := os.path.realpath(path)) in seen:
                 continue
             seen.add(real)
             below = PurePath(path.name) if is_named else path.relative_to(given)
-            if path.name.lower().endswith(archives.ENDING):
+            if path.is_dir():
+                yield Refusal(str(path), "the folder may not be read. Check its permissions.")
+            elif path.name.lower().endswith(archives.ENDING):
                 yield from _in_archive(path, None if is_named else below)
             else:
                 order = (clip_name(below).casefold(), 0)
@@ -190,8 +207,13 @@ def _examine(
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Visible files in order. Links are followed, but no folder is entered twice."""
+    """Visible files in order. Links are followed, but no folder is entered twice.
+
+    A folder that cannot be listed is given itself.
+    """
     visited.add(folder.resolve())
+    if not os.access(folder, os.R_OK | os.X_OK):
+        yield folder
     for path in sorted(folder.glob("[!.]*")):
         if not path.is_dir():
             yield path

@@ -36,13 +36,18 @@ class Journal:
                     ValueError
                 ):  # The line is still being written, or was cut.
                     records.append(json.loads(line))
-        tables: Tables = {table: {} for table in COLUMNS}
+        tables: Tables = {table: {} for table in KEYS}
         for record in sorted(records, key=lambda record: record["time_ns"]):
             table, row = record["table"], record["row"]
             key = tuple(row[column] for column in KEYS[table])
             tables[table][key] = row
             if len(row) == len(key):
                 del tables[table][key]
+        tables["manifest"] = {
+            key: row
+            for key, row in tables["manifest"].items()
+            if row["source_version"] == tables["sources"].get((row["clip"],), {}).get("version")
+        }
         return tables
 
     def write_tables(self) -> None:
@@ -52,9 +57,10 @@ class Journal:
         """
         written, sizes = None, self._sizes()
         while sizes != written:
-            for table, rows in self.read().items():
-                ordered = (rows[key] for key in sorted(rows))
-                write_table(self._out / f"{table}.csv", COLUMNS[table], ordered)
+            tables = self.read()
+            for table, columns in COLUMNS.items():
+                ordered = (row for _, row in sorted(tables[table].items()))
+                write_table(self._out / f"{table}.csv", columns, ordered)
             written, sizes = sizes, self._sizes()
 
     def _sizes(self) -> dict[Path, int]:

@@ -34,7 +34,12 @@ COLUMNS = {
     "bodies": ("body", "kind", *_MEASURES, *BETA_COLUMNS),
     "refused": ("file", "reason"),
 }
-KEYS = {"manifest": ("body", "clip"), "bodies": ("body",), "refused": ("file",)}
+KEYS = {
+    "manifest": ("body", "clip"),
+    "bodies": ("body",),
+    "refused": ("file",),
+    "sources": ("clip",),
+}
 """The columns that tell one row of each table from another."""
 
 

@@ -77,11 +77,11 @@ def carry_out(
     def pairs() -> Iterator[tuple[Clip, Body]]:
         for entry, targets in plan.work:
             try:
-                clip = entry.read(reading)
+                clip, digest = entry.read(reading)
+                folder.add_source(clip, entry.subject, digest, reading.overrides())
             except InputError as error:
                 refuse(Refusal(entry.subject, str(error)), entry.frames * len(targets))
                 continue
-            folder.add_source(clip, entry.subject)
             for target in targets:
                 try:
                     yield clip, target.build(reading.model)

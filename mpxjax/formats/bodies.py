@@ -17,8 +17,8 @@ from mpxjax.body.model import BETA_COUNT, Betas, BodyModel
 from mpxjax.body.sizing import GRID, betas_for_size
 from mpxjax.formats import smpl
 from mpxjax.formats.cache import cached_body, checked_measures
-from mpxjax.formats.files import about
-from mpxjax.formats.models import load_model
+from mpxjax.formats.files import about, user_path
+from mpxjax.formats.models import ModelLike, as_model
 from mpxjax.formats.npz import open_npz
 from mpxjax.formats.tables import Row, read_table
 
@@ -41,23 +41,25 @@ class Target:
     kind: str
     betas: Betas
     measures: Measures
+    subject: str = ""
+    """What a refusal would have called it."""
 
     def build(self, model: BodyModel) -> Body:
         return cached_body(self.name, model, self.betas)
 
 
-def load_body(body: str | os.PathLike[str] | np.ndarray, *, model: BodyModel | None = None) -> Body:
+def load_body(body: str | os.PathLike[str] | np.ndarray, *, model: ModelLike = None) -> Body:
     """Builds one body, or fetches it from the cache.
 
     Args:
         body: a grid name such as `grid_h05_g03`, a size such as `1.85m:99kg`, the path of a shape
             `.npz`, or an array of neutral SMPL-X betas.
-        model: from `load_model`, whose default is the default here.
+        model: a `BodyModel` or its path. The default is `load_model()`.
 
     Raises:
         InputError: if the body cannot be read or no human has its shape.
     """
-    model = model or load_model()
+    model = as_model(model)
     if not isinstance(body, str | os.PathLike):
         return _target("custom", model, np.asarray(body, np.float64).ravel()).build(model)
     targets, refusals = read_targets([os.fspath(body)], model)
@@ -83,7 +85,7 @@ def read_targets(items: Iterable[str], model: BodyModel) -> tuple[list[Target], 
                 raise InputError("it holds no bodies. Check the path.")
         for subject, read in entries:
             try:
-                target = read()
+                target = dataclasses.replace(read(), subject=subject)
             except InputError as error:
                 refusals.append(Refusal(subject, str(error)))
                 continue
@@ -96,7 +98,7 @@ def read_targets(items: Iterable[str], model: BodyModel) -> tuple[list[Target], 
 
 def _entries(item: str, model: BodyModel) -> Iterator[tuple[str, Callable[[], Target]]]:
     """Each body that the item names: what to call it in a message, and how to read it."""
-    path = Path(item).expanduser()
+    path = user_path(item)
     if item == "grid" or item in GRID:
         for name in GRID if item == "grid" else [item]:
             yield name, functools.partial(_sized, name, model, *GRID[name])
@@ -122,7 +124,7 @@ def _entries(item: str, model: BodyModel) -> Iterator[tuple[str, Callable[[], Ta
 def _from_shape_file(path: Path, model: BodyModel) -> Target:
     with open_npz(path) as file:
         shape, kind = smpl.read_shape(file), file.text("kind")
-        family = smpl.read_family(file) or "smplx"
+    family = shape.family or "smplx"
     if shape.betas is None:
         raise InputError("it has no betas. Give a shape file.")
     if (family, shape.gender) != ("smplx", "neutral"):

@@ -11,7 +11,7 @@ from mpxjax.body.model import BETA_COUNT
 from mpxjax.formats.bvh_reader import read_bvh
 from mpxjax.formats.cache import cached_body
 from mpxjax.formats.files import about
-from mpxjax.formats.reading import Reading, Understanding
+from mpxjax.formats.reading import Reading, Understanding, cautions
 from mpxjax.motion.motion import as_motion, clean_fps
 from mpxjax.motion.skeletons import measuring, transfer
 from mpxjax.motion.skeletons.rig import Rig
@@ -31,7 +31,9 @@ def understand_bvh(stream: BinaryIO, reading: Reading) -> Understanding:
         metres, units = measuring.infer_units(rig, roles, is_smplx=bool(own))
     else:
         metres, units = measuring.parse_units(reading.units), str(reading.units)
-    up_axis = reading.up_axis or find_up_axis(measuring.stance(rig, roles, metres), usual="y")
+    up_axis, is_doubtful = reading.up_axis or "y", False
+    if not reading.up_axis:
+        up_axis, is_doubtful = find_up_axis(measuring.stance(rig, roles, metres), usual="y")
     body = reading.source_body or _fitted_body(rig, roles, metres, bool(own), reading)
     if own:
         rotations, root = transfer.copy_rotations(rig, roles, metres, up_axis)
@@ -48,13 +50,15 @@ def understand_bvh(stream: BinaryIO, reading: Reading) -> Understanding:
         "up axis": up_axis.upper(),
         "source body": body.name if reading.source_body else "fitted to its bones",
     }
+    doubts = cautions(reading, 1 / file.frame_time if file.frame_time else None, is_doubtful)
     if frames != file.stated_frames:
-        facts["caution"] = f"the header says {file.stated_frames} frames, but {frames} rows follow"
+        doubts.append(f"the header says {file.stated_frames} frames, but {frames} rows follow")
     return Understanding(
         motion=as_motion(rotations, root, fps, starts_at_rest=rig.starts_at_rest()),
         body=body,
         body_origin="given" if reading.source_body else "skeleton",
         facts=facts,
+        cautions=doubts,
         joint_map={name: rig.nodes[roles[name]].name for name in JOINT_NAMES if name in roles},
     )
 

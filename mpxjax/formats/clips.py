@@ -9,13 +9,13 @@ from pathlib import Path
 
 from mpxjax._errors import InputError
 from mpxjax.body.body import Body
-from mpxjax.body.model import BodyModel
 from mpxjax.body.sizing import betas_for_size
 from mpxjax.formats import bvh_reader, smpl
+from mpxjax.formats.bodies import load_body
 from mpxjax.formats.bvh_clips import understand_bvh
 from mpxjax.formats.cache import cached_body
-from mpxjax.formats.files import Content, about, opened
-from mpxjax.formats.models import load_model
+from mpxjax.formats.files import Content, about, opened, user_path
+from mpxjax.formats.models import ModelLike, as_model
 from mpxjax.formats.reading import Reading, Understanding
 from mpxjax.formats.smpl_clips import understand_smpl
 from mpxjax.motion import gaits
@@ -31,8 +31,8 @@ _log = logging.getLogger(__name__)
 def load_clip(
     path: str | os.PathLike[str],
     *,
-    model: BodyModel | None = None,
-    source_body: Body | None = None,
+    model: ModelLike = None,
+    source_body: Body | str | None = None,
     source_model: str | os.PathLike[str] | None = None,
     source_fps: float | None = None,
     up_axis: str | None = None,
@@ -45,8 +45,8 @@ def load_clip(
 
     Args:
         path: the file.
-        model: from `load_model`. The default is `source_body`'s, or else `load_model()`.
-        source_body: the performer's body, in place of the file's betas or bones.
+        model: a `BodyModel` or its path. The default is `source_body`'s, or else `load_model()`.
+        source_body: the performer's `Body`, or its name or size, in place of betas or bones.
         source_model: the model file, or folder of them, that the file's betas belong to if they are
             not neutral SMPL-X. Without it, such betas give way to the scaled mean body.
         source_fps: the file's frame rate, in place of what it says.
@@ -59,8 +59,12 @@ def load_clip(
     Raises:
         InputError: with the file, the cause and the remedy, if the file cannot be used.
     """
+    if isinstance(source_body, Body):
+        model = model or source_body.model
+    elif source_body is not None:
+        source_body = load_body(source_body, model=model)
     reading = Reading(
-        model=model or (source_body.model if source_body else load_model()),
+        model=as_model(model),
         source_body=source_body,
         source_model=None if source_model is None else Path(source_model),
         source_fps=source_fps,
@@ -70,14 +74,14 @@ def load_clip(
         fps=fps,
         stride=stride,
     )
-    file = Path(path).expanduser()
+    file = user_path(path)
     with about(path):
         return read_clip(file, file.stem, labels_in_path(file.absolute()), reading)
 
 
-def demo_clip(gait: str = "walk", *, model: BodyModel | None = None) -> Clip:
+def demo_clip(gait: str = "walk", *, model: ModelLike = None) -> Clip:
     """A generated `walk` or `run`: 144 frames at 30 Hz, on a body of 1.72 m and 64 kg."""
-    return generate_clip(gait, Reading(model or load_model()))
+    return generate_clip(gait, Reading(as_model(model)))
 
 
 def generate_clip(gait: str, reading: Reading) -> Clip:
@@ -92,7 +96,7 @@ def generate_clip(gait: str, reading: Reading) -> Clip:
 def read_clip(content: Content, name: str, labels: Labels, reading: Reading) -> Clip:
     """Logs one line on how the file was understood."""
     found = understand(content, reading)
-    is_guess = found.body_origin.endswith("mean") or "caution" in found.facts
+    is_guess = found.body_origin.endswith("mean") or found.cautions
     facts = "; ".join(f"{topic}: {fact}" for topic, fact in found.facts.items())
     _log.log(logging.WARNING if is_guess else logging.INFO, "%s: %s.", name, facts)
     return clip_of(reading.retimed(found.motion), found.body, name, found.body_origin, labels)
@@ -105,9 +109,14 @@ def understand(content: Content, reading: Reading) -> Understanding:
         with opened(content) as stream:
             found = understand_bvh(stream, reading)
     motion, size = found.motion, found.body.measures
-    frames = f"{len(motion.root)} at {motion.fps:g} Hz" + ", the first a T-pose" * motion.t_pose
+    frames = (
+        f"{len(motion.root)} at {motion.fps:g} Hz"
+        + f", the first {motion.t_poses} in T-pose" * bool(motion.t_poses)
+    )
     body = f"{size.height_m:.2f} m and {size.mass_kg:.0f} kg, {found.facts['source body']}"
     facts = {"format": "", "frames": frames} | {**found.facts, "source body": body}
+    if found.cautions:
+        facts["caution"] = "; ".join(found.cautions)
     return dataclasses.replace(found, facts=facts)
 
 

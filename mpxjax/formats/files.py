@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,11 @@ from mpxjax._errors import InputError
 
 Content = Path | bytes
 """A file on disk, or a member of an archive."""
+
+
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """A shell does not expand `~` after `--flag=`. An unknown user's stays as it is."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (the method raises instead)
 
 
 @contextlib.contextmanager

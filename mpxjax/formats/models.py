@@ -2,14 +2,17 @@
 
 import functools
 import os
+import re
 from pathlib import Path
 
 import smplx_jax
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import BODY_JOINTS
 from mpxjax.body.model import BETA_COUNT, BodyModel
-from mpxjax.formats.files import about
+from mpxjax.formats.files import about, user_path
 from mpxjax.formats.npz import open_npz
+
+ModelLike = BodyModel | str | os.PathLike[str] | None
 
 MODEL_VARIABLE = "MPXJAX_MODEL"
 _OPEN_BODY = Path(__file__).parents[1] / "assets" / "open_body.npz"
@@ -23,14 +26,26 @@ def load_model(path: str | os.PathLike[str] | None = None) -> BodyModel:
     Raises:
         InputError: if the file is missing or is no SMPL-X model.
     """
-    given = Path(path or os.environ.get(MODEL_VARIABLE) or _OPEN_BODY).expanduser()
+    given = user_path(path or os.environ.get(MODEL_VARIABLE) or _OPEN_BODY)
     model = load_any_model(given, "smplx", "neutral")
     if model.arrays.parents != smplx_jax.PARENTS or model.beta_count < BETA_COUNT:
         raise InputError(
             f"{given}: a model with {len(model.arrays.parents)} joints and {model.beta_count} "
             "betas is not SMPL-X. Use SMPLX_NEUTRAL.npz."
         )
+    if gender_in_name(model.name) in ("male", "female"):
+        raise InputError(f"{given}: bodies and outputs are neutral. Use SMPLX_NEUTRAL.npz.")
     return model
+
+
+def as_model(model: ModelLike) -> BodyModel:
+    return model if isinstance(model, BodyModel) else load_model(model)
+
+
+def gender_in_name(name: str) -> str:
+    """Only its name tells a model's gender. Empty if it does not."""
+    found = re.search("female|male|neutral", name.lower())
+    return found.group() if found else ""
 
 
 def load_any_model(path: Path, family: str, gender: str) -> BodyModel:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpxjax._errors import InputError
@@ -50,23 +51,34 @@ class Reading:
             if rate is not None:
                 clean_fps(rate)
 
-    def settings(self) -> dict[str, object]:
-        """All but the model, as `run.json` records it."""
-        return {
-            "fps": self.fps,
-            "stride": self.stride,
+    def overrides(self) -> dict[str, object]:
+        """What was given in place of what files say, as the journal records it."""
+        given = {
             "source_fps": self.source_fps,
             "up_axis": self.up_axis,
             "units": self.units and parse_units(self.units),
-            "skeleton_map": dict(self.skeleton_map) or None,
-            "source_body": self.source_body and self.source_body.name,
+            "skeleton_map": dict(self.skeleton_map),
+            "source_body": self.source_body and self.source_body.betas.tolist(),
             "source_model": self.source_model and self.source_model.name,
         }
+        return {name: value for name, value in given.items() if value}
 
     def retimed(self, motion: Motion) -> Motion:
         if self.fps is None:
             return resampling.with_stride(motion, self.stride)
         return resampling.with_fps(motion, self.fps)
+
+
+def cautions(reading: Reading, stated_fps: float | None, up_is_doubtful: bool) -> list[str]:
+    """Those that any format can call for."""
+    found = ["the other axis could be up, so look, or pass --up_axis"] * up_is_doubtful
+    if (
+        reading.source_fps
+        and stated_fps
+        and not math.isclose(stated_fps, reading.source_fps, rel_tol=1e-3)
+    ):
+        found.append(f"the file says {stated_fps:g} Hz, but --source_fps overrides that")
+    return found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +90,8 @@ class Understanding:
     body_origin: str
     facts: Mapping[str, str]
     """What was read or inferred, by topic."""
+    cautions: Sequence[str]
+    """What may be wrong, and deserves a warning."""
     joint_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """The file's joint for each SMPL-X joint, if the file has a skeleton."""
 

@@ -1,6 +1,7 @@
 """Parses SMPL, SMPL-H and SMPL-X motion files. It reports what they say, and interprets nothing."""
 
 import dataclasses
+import math
 import re
 from pathlib import Path
 
@@ -33,6 +34,8 @@ _SHAPE_FILE = re.compile(r"shape(_.*)?|.*_stagei", re.IGNORECASE)
 class Shape:
     betas: Betas | None
     gender: str
+    family: str
+    """Of the model that the betas are for; empty if the file does not show it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +45,7 @@ class SmplFile:
     family: str
     """A key of `FAMILY_NAMES`; empty if the file has body joints alone and does not say."""
     shape: Shape
+    stated_fps: float | None
     body_model: str
     """The model's identity, if mpxjax wrote the file."""
 
@@ -74,32 +78,40 @@ def read_smpl(content: Content, source_fps: float | None = None) -> SmplFile:
         translation = file.first_of(*_TRANSLATION)
         if translation is None:
             raise InputError("no root path (looked for trans, transl). Export it with the poses.")
-        fps = _read_rate(file) if source_fps is None else source_fps
-        motion = as_motion(rotations, _per_frame(file, translation), fps)
+        try:
+            stated_fps = _read_rate(file)
+        except InputError:
+            if source_fps is None:
+                raise
+            stated_fps = None
+        motion = as_motion(rotations, _per_frame(file, translation), source_fps or stated_fps or 0)
         shape = read_shape(file)
         if shape.betas is None and isinstance(content, Path):
-            shape = _shape_beside(content) or shape
-        return SmplFile(motion, family, shape, file.text("body_model"))
+            shape = _shape_beside(content, shape.gender) or shape
+        return SmplFile(motion, family, shape, stated_fps, file.text("body_model"))
 
 
-def read_shape(file: Npz) -> Shape:
+def read_shape(file: Npz, usual_gender: str = "neutral") -> Shape:
     gender = file.text("gender")
     if not gender and "gender" in file:
         gender = "unreadable-gender"
     # Text that was made with str(bytes) is common in AMASS.
-    gender = re.sub(r"^b'(.*)'$", r"\1", gender) or "neutral"
+    gender = re.sub(r"^b'(.*)'$", r"\1", gender) or usual_gender
+    poses = file.first_of(*_POSES)
+    width = math.prod(file.header(poses)[0][1:]) if poses else 0
+    family = _family(file, _FAMILY_OF_WIDTH.get(width, ""))
     if "betas" not in file or not (betas := file.numbers("betas")).size:
-        return Shape(None, gender)
+        return Shape(None, gender, family)
     if betas.ndim == 0 or sum(length > 1 for length in betas.shape) > 2:
         raise InputError(f"betas have shape {betas.shape}. Give (count,) or (frames, count).")
     # A video tracker fits the shape anew in every frame.
-    return Shape(np.median(np.atleast_2d(betas.squeeze()), axis=0), gender)
+    return Shape(np.median(np.atleast_2d(betas.squeeze()), axis=0), gender, family)
 
 
-def read_family(file: Npz) -> str:
-    """The model family that the file names, if it does."""
+def _family(file: Npz, of_layout: str) -> str:
+    """SMPL-X is often saved without face or hands, so a stated family overrules those."""
     named = re.match(r"smpl[hx]?", re.sub(r"[-_+ ]", "", file.text(*_FAMILY)))
-    return named.group() if named else ""
+    return named.group() if named and of_layout in ("", "smplh") else of_layout
 
 
 def _read_rate(file: Npz) -> float:
@@ -115,7 +127,9 @@ def _read_rate(file: Npz) -> float:
 def _read_rotations(file: Npz) -> tuple[Rotations, str]:
     """All 55 joints, and the family that their layout shows."""
     key = file.first_of(*_POSES)
-    poses = _per_frame(file, key) if key else _join_parts(file)
+    poses = _per_frame(file, key) if key else _root_and_body(file)
+    if poses.shape[1] == 3 * anatomy.BODY_JOINTS:
+        poses = np.concatenate([poses, *_face_and_hands(file, len(poses))], axis=1)
     frames, width = poses.shape
     if width not in _FAMILY_OF_WIDTH:
         raise InputError(
@@ -129,36 +143,37 @@ def _read_rotations(file: Npz) -> tuple[Rotations, str]:
     if family == "smplh":
         rotations[:, anatomy.FIRST_FINGER :] = given[:, anatomy.BODY_JOINTS :]
 
-    # SMPL-X data is often saved without its face, or without its hands too.
-    named = read_family(file)
-    return rotations, named if named and family in ("", "smplh") else family
+    return rotations, _family(file, family)
 
 
-def _join_parts(file: Npz) -> np.ndarray:
-    """The pose vector of a file that stores it in parts."""
-    frames = len(body := _per_frame(file, file.first_of(*_BODY) or ""))
-
-    def part(keys: tuple[str, ...], joints: int) -> np.ndarray:
-        key = file.first_of(*keys)
-        values = _per_frame(file, key) if key else np.zeros((frames, 3 * joints))
-        if values.shape != (frames, 3 * joints):
-            raise InputError(
-                f"{key} has shape {values.shape}, not {(frames, 3 * joints)}. "
-                "Give rotation vectors for every frame, and hands without PCA."
-            )
-        return values
-
+def _root_and_body(file: Npz) -> np.ndarray:
     if file.first_of(*_ROOT) is None:
         raise InputError(f"no root rotation (looked for {', '.join(_ROOT)}). Export it too.")
-    parts = [part(_ROOT, 1), body]
+    body = _per_frame(file, file.first_of(*_BODY) or "")
+    return np.concatenate([_part(file, _ROOT, len(body), joints=1), body], axis=1)
+
+
+def _face_and_hands(file: Npz, frames: int) -> list[np.ndarray]:
+    """The rest of the pose vector, as far as the file stores it under keys of its own."""
     has_face = file.first_of(*_JAW, "pose_eye") is not None
-    if has_face:
-        parts += [part(_JAW, 1), np.zeros((frames, 6))]
+    parts = [_part(file, _JAW, frames, joints=1), np.zeros((frames, 6))] if has_face else []
     if "pose_hand" in file:
-        parts.append(part(("pose_hand",), 2 * _HAND_JOINTS))
-    elif has_face or file.first_of("left_hand_pose", "right_hand_pose"):
-        parts += [part((f"{side}_hand_pose",), _HAND_JOINTS) for side in ("left", "right")]
-    return np.concatenate(parts, axis=1)
+        return [*parts, _part(file, ("pose_hand",), frames, 2 * _HAND_JOINTS)]
+    hands = ("left_hand_pose", "right_hand_pose")
+    if has_face or file.first_of(*hands):
+        parts += [_part(file, (key,), frames, _HAND_JOINTS) for key in hands]
+    return parts
+
+
+def _part(file: Npz, keys: tuple[str, ...], frames: int, joints: int) -> np.ndarray:
+    key = file.first_of(*keys)
+    values = _per_frame(file, key) if key else np.zeros((frames, 3 * joints))
+    if values.shape != (frames, 3 * joints):
+        raise InputError(
+            f"{key} has shape {values.shape}, not {(frames, 3 * joints)}. "
+            "Give rotation vectors for every frame, and hands without PCA."
+        )
+    return values
 
 
 def _per_frame(file: Npz, key: str) -> np.ndarray:
@@ -169,10 +184,10 @@ def _per_frame(file: Npz, key: str) -> np.ndarray:
     return values.reshape(len(values), -1)
 
 
-def _shape_beside(path: Path) -> Shape | None:
+def _shape_beside(path: Path, gender: str) -> Shape | None:
     """PerMo keeps the betas of `X_001.npz` in `shape_X.npz`."""
     for name in (f"shape_{path.stem.rpartition('_')[0]}.npz", "shape.npz"):
         if path.with_name(name).is_file():
             with about(name), open_npz(path.with_name(name)) as file:
-                return read_shape(file)
+                return read_shape(file, gender)
     return None

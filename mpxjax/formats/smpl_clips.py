@@ -14,8 +14,8 @@ from mpxjax.body.sizing import betas_for_pelvis_height, standing_pelvis_height
 from mpxjax.formats import smpl
 from mpxjax.formats.cache import cached_body
 from mpxjax.formats.files import about
-from mpxjax.formats.models import load_any_model
-from mpxjax.formats.reading import Reading, Understanding
+from mpxjax.formats.models import gender_in_name, load_any_model
+from mpxjax.formats.reading import Reading, Understanding, cautions
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, Posed, pose_body
 from mpxjax.motion.motion import Motion
 from mpxjax.motion.rest_pose import SMPL_PELVIS, from_other_rest_pose
@@ -29,7 +29,9 @@ def understand_smpl(file: smpl.SmplFile, reading: Reading) -> Understanding:
     if performer.their_joints is not None or _is_older_family(file):
         rest_joints = np.asarray(performer.body.rest_joints)
         motion = from_other_rest_pose(motion, performer.their_joints, rest_joints)
-    up_axis = reading.up_axis or ("z" if file.body_model else _up_axis(motion, performer.body))
+    up_axis, is_doubtful = reading.up_axis or "z", False
+    if not reading.up_axis and not file.body_model:
+        up_axis, is_doubtful = find_up_axis(Stance.of(_posed(motion, performer.body)), usual="z")
     if up_axis == "y":
         motion = motion.turned(Y_UP_TO_Z_UP)
     if performer.origin == "mean":
@@ -39,7 +41,13 @@ def understand_smpl(file: smpl.SmplFile, reading: Reading) -> Understanding:
         "up axis": up_axis.upper(),
         "source body": performer.note,
     }
-    return Understanding(motion, performer.body, performer.origin, facts)
+    return Understanding(
+        motion,
+        performer.body,
+        performer.origin,
+        facts,
+        cautions(reading, file.stated_fps, is_doubtful),
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +64,7 @@ class _Performer:
 def _performer(file: smpl.SmplFile, reading: Reading) -> _Performer:
     model, betas, gender = reading.model, file.shape.betas, file.shape.gender
     family = file.family or "smplx"
-    described = f"{gender} {smpl.FAMILY_NAMES[family]}"
+    described = f"{gender} {smpl.FAMILY_NAMES[file.shape.family or family]}"
 
     def on(body: Body, origin: str, note: str) -> _Performer:
         pelvis = SMPL_PELVIS if _is_older_family(file) else np.asarray(body.rest_joints[PELVIS])
@@ -64,7 +72,11 @@ def _performer(file: smpl.SmplFile, reading: Reading) -> _Performer:
 
     if reading.source_body is not None:
         return on(reading.source_body, "given", reading.source_body.name)
-    if betas is not None and (family, gender) == ("smplx", "neutral"):
+    if betas is not None and (family, file.shape.family or family, gender) == (
+        "smplx",
+        "smplx",
+        "neutral",
+    ):
         note = "from its betas"
         if np.any(betas[model.beta_count :]):
             note += f" (the first {model.beta_count} of {len(betas)})"
@@ -74,7 +86,8 @@ def _performer(file: smpl.SmplFile, reading: Reading) -> _Performer:
             return on(cached_body("source", model, betas[: model.beta_count]), "betas", note)
     if betas is not None and reading.source_model is not None:
         other = load_any_model(reading.source_model, family, gender)
-        if smpl.FAMILY_OF_JOINT_COUNT.get(len(other.arrays.parents)) != family:
+        its_family = smpl.FAMILY_OF_JOINT_COUNT.get(len(other.arrays.parents))
+        if its_family != family or gender_in_name(other.name) not in ("", gender):
             raise InputError(f"it is {described}, which {other.name} is not. Check --source_model.")
         if not np.isfinite(betas).all():
             raise InputError("its betas are not finite. Pass --source_body.")
@@ -107,10 +120,6 @@ def _body_like(
 
 def _is_older_family(file: smpl.SmplFile) -> bool:
     return file.family in ("smpl", "smplh")
-
-
-def _up_axis(motion: Motion, body: Body) -> str:
-    return find_up_axis(Stance.of(_posed(motion, body)), usual="z")
 
 
 def _posed(motion: Motion, body: Body) -> Posed:

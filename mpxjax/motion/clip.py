@@ -82,10 +82,10 @@ def make_clip(
 def clip_of(motion: Motion, body: Body, name: str, body_origin: str, labels: Labels) -> Clip:
     moving = motion.without_t_pose()
     support = find_support(pose_body(body.physique, moving.rotations, moving.root), motion.fps)
-    if motion.t_pose:
-        support = jax.tree.map(
-            lambda leaf: np.insert(leaf, 0, False, axis=0) if leaf.ndim else leaf, support
-        )
-    mask = np.arange(len(motion.root)) >= motion.t_pose
+    support = jax.tree.map(
+        lambda leaf: np.insert(leaf, [0] * motion.t_poses, False, axis=0) if leaf.ndim else leaf,
+        support,
+    )
+    mask = np.arange(len(motion.root)) >= motion.t_poses
     take = Take(motion.rotations, motion.root, mask, support)
     return Clip(name, motion.fps, body, take, body_origin, labels)

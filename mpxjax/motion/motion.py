@@ -18,11 +18,11 @@ FARTHEST_M = 100_000.0
 
 # Beyond these, in most frames, the numbers must be in other units.
 _LONGEST_TURN_RAD = 20.0
-_FASTEST_M_S = 20.0
+_FASTEST_M_S, _HARDEST_M_S2 = 20.0, 40.0
 
 # Other skeletons' T-poses differ from SMPL-X's rest pose by up to this, most in arms and feet.
 _T_POSE_RAD = np.radians(40)
-_JUMP_RAD, _FASTEST_JOINT_RAD_S = np.radians([25, 1500])
+_HELD_RAD, _JUMP_RAD, _FASTEST_JOINT_RAD_S = np.radians([0.1, 25, 1500])
 # Wide enough for a frame time cut to five digits, and too narrow for 29.97 Hz.
 _WHOLE_RATE_TOLERANCE = 5e-4
 
@@ -34,21 +34,21 @@ class Motion:
     rotations: Float[np.ndarray, "frame 55 3"]
     root: RootPath
     fps: float
-    t_pose: bool
-    """Whether frame 0 is a T-pose that is no part of the motion."""
+    t_poses: int
+    """How many leading frames hold a T-pose that is no part of the motion."""
 
     def without_t_pose(self) -> Self:
-        first = int(self.t_pose)
-        return type(self)(self.rotations[first:], self.root[first:], self.fps, t_pose=False)
+        first = self.t_poses
+        return type(self)(self.rotations[first:], self.root[first:], self.fps, t_poses=0)
 
     def with_frames(self, rotations: Rotations, root: RootPath, fps: float) -> Self:
         """The T-pose, if there is one, followed by other frames."""
-        first = int(self.t_pose)
+        first = self.t_poses
         return type(self)(
             np.concatenate([self.rotations[:first], rotations]),
             np.concatenate([self.root[:first], root]),
             fps,
-            self.t_pose,
+            self.t_poses,
         )
 
     def shifted(self, offset_m: Float[np.ndarray, "3"]) -> Self:
@@ -75,7 +75,7 @@ def as_motion(
     full = np.zeros((len(given), anatomy.JOINT_COUNT, 3))
     full[:, : given.shape[1]] = given
     full[:, anatomy.EYES] = 0
-    return Motion(full, path, fps, _starts_with_t_pose(full, fps, starts_at_rest))
+    return Motion(full, path, fps, _leading_t_poses(full, fps, starts_at_rest))
 
 
 def clean_fps(fps: float) -> float:
@@ -125,15 +125,24 @@ def _check_values(rotations: Rotations, root: RootPath, fps: float) -> None:
         raise InputError(
             f"the root moves at {np.median(speeds):.0f} m/s. Give metres, and check the frame rate."
         )
+    # Even a sway on the spot, in centimetres, is far more violent than a sprint in metres.
+    tenths = root[1 :: (lag := max(1, round(fps / 10)))]
+    jolts = np.linalg.norm(np.diff(tenths, 2, axis=0), axis=1) * (fps / lag) ** 2
+    if len(jolts) >= 8 and (jolt := np.quantile(jolts, 0.7, method="lower")) > _HARDEST_M_S2:
+        raise InputError(
+            f"the root accelerates at {jolt:.0f} m/s². Give metres, and check the frame rate."
+        )
 
 
-def _starts_with_t_pose(rotations: Rotations, fps: float, at_rest: bool) -> bool:
-    """Whether frame 0 is near the rest pose, and the motion does not continue from it."""
+def _leading_t_poses(rotations: Rotations, fps: float, at_rest: bool) -> int:
+    """How many frames hold one pose near the rest pose, if the motion does not continue from it."""
+    body = rotations[:, : anatomy.BODY_JOINTS]
+    held = int(np.any(np.abs(body - body[0]) > _HELD_RAD, axis=(1, 2)).argmax())
     first, second, third = (
-        Rotation.from_rotvec(rotations[min(frame, len(rotations) - 1), : anatomy.BODY_JOINTS])
-        for frame in range(3)
+        Rotation.from_rotvec(body[min(i, len(body) - 1)]) for i in (0, held, held + 1)
     )
     jump, step = ((a.inv() * b).magnitude().max() for a, b in ((first, second), (second, third)))
     at_rest = at_rest or first[1:].magnitude().max() < _T_POSE_RAD
     # Some converters blend out of the T-pose over a few frames, faster than anyone can move.
-    return bool(at_rest and (jump > max(_JUMP_RAD, 3 * step) or jump * fps > _FASTEST_JOINT_RAD_S))
+    is_cut = jump > max(_JUMP_RAD, 3 * step) or jump * fps > _FASTEST_JOINT_RAD_S
+    return held if at_rest and is_cut else 0

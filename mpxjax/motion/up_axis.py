@@ -12,7 +12,7 @@ from mpxjax.motion.kinematics import Posed
 
 UP_AXES = ("y", "z")
 
-_ON_FLOOR_M = 0.12
+_ON_FLOOR_M, _LYING_ON_FLOOR_M = 0.12, 0.06
 _FLAT_SOLES_M = 0.07
 _LYING_TRAVEL_M = 0.5
 _LEVEL_NOISE_M = 0.05
@@ -48,8 +48,8 @@ class _Evidence(enum.IntEnum):
     STANDS_ON_FLOOR = 4
 
 
-def find_up_axis(stance: Stance, usual: str) -> str:
-    """`y` or `z`: the format's usual one, unless the other has stronger evidence."""
+def find_up_axis(stance: Stance, usual: str) -> tuple[str, bool]:
+    """The usual axis unless the other has stronger evidence, and whether that is in doubt."""
     (other,) = set(UP_AXES) - {usual}
     spreads = np.ptp(np.quantile(stance.lowest, [0.1, 0.6], axis=0), axis=0)
     travels = (
@@ -59,7 +59,8 @@ def find_up_axis(stance: Stance, usual: str) -> str:
 
     def evidence(name: str, rival_name: str) -> _Evidence:
         axis, rival = "xyz".index(name), "xyz".index(rival_name)
-        on_floor = np.abs(np.quantile(stance.lowest[:, axis], [0.1, 0.4])).max() < _ON_FLOOR_M
+        off_floor_m = np.abs(np.quantile(stance.lowest[:, axis], [0.1, 0.4])).max()
+        on_floor = off_floor_m < _ON_FLOOR_M
         on_its_feet = travels or np.quantile(stance.sole_tilt[:, axis], 0.25) < _FLAT_SOLES_M
         # A floor holds the body's lowest point at one level.
         keeps_level = spreads[axis] < spreads[rival] + _LEVEL_NOISE_M
@@ -67,10 +68,11 @@ def find_up_axis(stance: Stance, usual: str) -> str:
             return _Evidence.STANDS_ON_FLOOR if on_floor else _Evidence.STANDS
         if not on_floor:
             return _Evidence.NONE
-        return (
-            _Evidence.LIES_ON_USUAL_FLOOR
-            if name == usual and not travels
-            else _Evidence.LIES_ON_FLOOR
-        )
+        # The back of someone who stands at the origin is near zero too, but not this near.
+        lies_there = name == usual and not travels and off_floor_m < _LYING_ON_FLOOR_M
+        return _Evidence.LIES_ON_USUAL_FLOOR if lies_there else _Evidence.LIES_ON_FLOOR
 
-    return other if evidence(other, usual) > evidence(usual, other) else usual
+    for_usual, for_other = evidence(usual, other), evidence(other, usual)
+    weaker, stronger = sorted([for_usual, for_other])
+    is_doubtful = weaker > _Evidence.NONE and stronger < _Evidence.STANDS_ON_FLOOR
+    return (other if for_other > for_usual else usual), is_doubtful
