@@ -15,10 +15,11 @@ from mpxjax.body.model import BETA_COUNT, REST_UP, Betas, BodyModel
 HEIGHT_RANGE_M = (0.8, 2.3)
 BMI_RANGE = (10.0, 60.0)
 
+GRID_HEIGHTS_M, GRID_BMIS = np.linspace(1.05, 1.95, 10), np.linspace(14, 40, 8)
 GRID: dict[str, tuple[float, float]] = {
     f"grid_h{row:02d}_g{column:02d}": (float(height), float(bmi * height**2))
-    for row, height in enumerate(np.linspace(1.05, 1.95, 10))
-    for column, bmi in enumerate(np.linspace(14, 40, 8))
+    for row, height in enumerate(GRID_HEIGHTS_M)
+    for column, bmi in enumerate(GRID_BMIS)
 }
 """Each grid body's height in metres and mass in kilograms."""
 

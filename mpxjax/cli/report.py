@@ -1,1 +1,37 @@
-"""report"""
+"""Write one HTML page on the quality of an output folder."""
+
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax.cli import stored_flags
+from mpxjax.formats.files import user_path, write_text
+from mpxjax.view import extra
+
+OPERANDS = "OUT"
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    stored_flags.define(values)
+    flags.DEFINE_string(
+        "out", None, "The page to write. Default: OUT/report.html.", flag_values=values
+    )
+
+
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    extra.require("matplotlib")
+    from mpxjax.view.report import report_page  # It imports the extra.
+
+    stored, pair = stored_flags.stored_output(values, operands), None
+    page = user_path(values.out) if values.out else stored.path / "report.html"
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is {values.out!r}. Give a file that ends in .html.")
+    if values.clip or values.bodies or len(stored.manifest["clip"]) == 1:
+        clip, bodies = stored_flags.chosen(values, stored)
+        if len(bodies) != 1:
+            raise InputError(
+                f"the plot of terms is for one pair. Add --bodies={bodies[0]}, or another."
+            )
+        pair = clip, bodies[0]
+    write_text(page, report_page(stored, pair))
+    print(f"Wrote {page}")
+    return 0

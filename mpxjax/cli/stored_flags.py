@@ -1,12 +1,12 @@
 """What the commands that read an output folder share."""
 
-from pathlib import Path
 
 from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import runtime
 from mpxjax.dataset.stored import StoredOutput
+from mpxjax.formats.files import user_path
 from mpxjax.formats.models import load_model
 
 _USUAL_BODIES = 4
@@ -24,11 +24,11 @@ def stored_output(values: flags.FlagValues, operands: list[str]) -> StoredOutput
     if len(operands) != 1:
         raise InputError("give one folder: the --out of mpxjax retarget.")
     runtime.start_devices()
-    return StoredOutput(Path(operands[0]).expanduser(), load_model(values.model))
+    return StoredOutput(user_path(operands[0]), load_model(values.model))
 
 
 def chosen(values: flags.FlagValues, stored: StoredOutput) -> tuple[str, list[str]]:
-    """The clip and the bodies. By default: the first clip, and a few bodies from across its list."""
+    """By default, the first clip, and a few bodies from across its list."""
     if not len(stored.manifest["clip"]):
         raise InputError(f"{stored.path} holds no results. See its refused.csv.")
     clip = values.clip or stored.manifest["clip"][0]

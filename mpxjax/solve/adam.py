@@ -49,7 +49,7 @@ class Knots(struct.PyTreeNode):
 
 
 LocalEnergy = Callable[[Problem, Weights, Knots], Callable[[Knots], Array]]
-_State = tuple[Knots, optax.OptState]
+State = tuple[Knots, optax.OptState]
 
 
 def zero_knots(problem: Problem) -> Knots:
@@ -90,14 +90,26 @@ def descend(
     schedule: Schedule,
     local_energy: LocalEnergy = sparse_energy,
 ) -> Knots:
-    """Runs Adam from the geometric copy, renewing `local_energy` every few steps."""
+    """Runs Adam from the geometric copy."""
+    start, run_of_steps = stepper(problem, weights, schedule, local_energy)
+    runs = schedule.steps // STEPS_PER_SEARCH
+    return jax.lax.fori_loop(0, runs, lambda _, state: run_of_steps(state), start)[0]
+
+
+def stepper(
+    problem: Problem,
+    weights: Weights,
+    schedule: Schedule,
+    local_energy: LocalEnergy = sparse_energy,
+) -> tuple[State, Callable[[State], State]]:
+    """The first state, and a function that renews `local_energy` and takes a few steps on it."""
     problem = problem.replace(allowance_cm=problem.allowance_cm - schedule.clearance_cm)
     optimiser = optax.adam(lambda count: schedule.step_size * _DECAY(count / schedule.steps))
 
-    def run_of_steps(_: Array, state: _State) -> _State:
+    def run_of_steps(state: State) -> State:
         gradient = jax.grad(local_energy(problem, weights, state[0]))
 
-        def step(state: _State, _: None) -> tuple[_State, None]:
+        def step(state: State, _: None) -> tuple[State, None]:
             knots, moments = state
             slope = gradient(knots)
             with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
@@ -106,5 +118,5 @@ def descend(
 
         return jax.lax.scan(step, state, length=STEPS_PER_SEARCH)[0]
 
-    start, runs = zero_knots(problem), schedule.steps // STEPS_PER_SEARCH
-    return jax.lax.fori_loop(0, runs, run_of_steps, (start, optimiser.init(start)))[0]
+    start = zero_knots(problem)
+    return (start, optimiser.init(start)), run_of_steps

@@ -10,7 +10,6 @@ import numpy as np
 
 from mpxjax._errors import InputError
 from mpxjax.body.body import Body
-from mpxjax.energy.frames import knot_frames
 from mpxjax.energy.objective import PAPER, Weights
 from mpxjax.energy.problem import check_same_model
 from mpxjax.energy.source import Source
@@ -58,8 +57,7 @@ def retarget_pairs(
             continue
         if latest is None or latest.clip is not clip:
             padded = pad(clip.take)
-            analyse = program.analyser(devices[0].platform)
-            source = analyse(padded.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
+            source = program.analyse_clip(clip, padded, devices[0].platform)
             latest = _Job(clip, body, padded, jax.device_get(source), Schedule())
         batcher.add(dataclasses.replace(latest, body=body))
         yield from batcher.advance()

@@ -12,12 +12,15 @@ from jaxtyping import Array, Float
 
 from mpxjax.body.anatomy import BODY_JOINTS
 from mpxjax.body.physique import Physique
+from mpxjax.energy.frames import knot_frames
 from mpxjax.energy.objective import Weights
 from mpxjax.energy.posing import corrected_pose
 from mpxjax.energy.problem import adapt
 from mpxjax.energy.quality import quality
 from mpxjax.energy.source import Source, analyse
+from mpxjax.motion.clip import Clip
 from mpxjax.solve.adam import Schedule, descend, pose_of
+from mpxjax.solve.padding import Padded
 
 Devices = tuple[jax.Device, ...]
 
@@ -77,8 +80,12 @@ def batch_solver(devices: Devices) -> Callable[[Source, Physique, Weights, Sched
     return jax.jit(solve, compiler_options=compiler_options(devices[0].platform))
 
 
+def analyse_clip(clip: Clip, padded: Padded, platform: str) -> Source:
+    return _analyser(platform)(padded.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
+
+
 @functools.cache
-def analyser(platform: str) -> Callable[..., Source]:
+def _analyser(platform: str) -> Callable[..., Source]:
     """`analyse`, compiled as the solver is."""
     options = compiler_options(platform)
     return jax.jit(analyse, static_argnames="knot_frames", compiler_options=options)

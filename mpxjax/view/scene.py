@@ -1,4 +1,4 @@
-"""What every picture draws: the source, the copy and the result, with what is wrong in each frame."""
+"""What every picture draws: source, copy and result, and what is wrong in each frame."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from mpxjax.body import anatomy
 from mpxjax.body.body import Body
 from mpxjax.body.physique import CM_PER_M, QUERY_POINTS, Physique
 from mpxjax.energy import published
-from mpxjax.energy.frames import knot_frames, map_tiles
+from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import both_ways, point_depths_cm
 from mpxjax.energy.posing import pose
 from mpxjax.energy.problem import adapt
@@ -60,8 +60,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
     """The source, then the copy and the result on each body. All results are of one clip."""
     clip = results[0].clip
     padded, platform = pad(clip.take), jax.default_backend()
-    analyse = program.analyser(platform)
-    source = analyse(padded.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
+    source = program.analyse_clip(clip, padded, platform)
 
     def figure(kind: Kind, body: Body, rotations: np.ndarray, root: np.ndarray | None) -> Figure:
         """Without a root, it is the copy's."""
@@ -102,7 +101,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
 
 
 def nearest_query_points(body: Body) -> Int[np.ndarray, "vertex"]:
-    """For each vertex, the column of `point_excess_cm` to colour it by: the nearest in its block."""
+    """For each vertex, its column of `point_excess_cm`: the nearest point in its block."""
     vertices = body.model.rest_pose(np.asarray(body.betas))[0]
     membership = np.eye(len(anatomy.BLOCK_NAMES))[anatomy.JOINT_BLOCKS]
     blocks = (np.asarray(body.model.arrays.weights) @ membership).argmax(1)

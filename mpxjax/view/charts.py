@@ -1,0 +1,89 @@
+"""The report's charts, as SVG. No user's text is drawn here: it stays in the page."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mpxjax.view.summary import SizeCells
+
+_COPY_COLOUR, _RESULT_COLOUR = "#e08a3c", "#3b76b8"
+_BINS = 30
+
+
+def distributions(columns: Mapping[str, tuple[np.ndarray | None, np.ndarray]]) -> bytes:
+    """A histogram for each title, of the copy's values (if it has any) and the result's."""
+    figure = Figure(figsize=(12, 2.5 * -(-len(columns) // 3)), layout="constrained")
+    for index, (title, (before, after)) in enumerate(columns.items()):
+        axes = _plain(figure.add_subplot(-(-len(columns) // 3), 3, index + 1), title)
+        series = {"result": (after, _RESULT_COLOUR)}
+        if before is not None:
+            series = {"copy": (before, _COPY_COLOUR)} | series
+        # A few outliers would squeeze everything else into one bar, so the end bars collect them.
+        low, high = np.quantile(np.concatenate([v for v, _ in series.values()]), [0.005, 0.995])
+        edges = np.linspace(low, max(high, low + 1e-3), _BINS + 1)
+        for label, (values, colour) in series.items():
+            counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
+            caption = f"{label}, median {np.median(values):.2f}"
+            axes.stairs(counts, edges, fill=True, alpha=0.65, color=colour, label=caption)
+        axes.set_ylabel("pairs")
+        axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        axes.legend(frameon=False, fontsize=8)
+    return _svg(figure)
+
+
+def heat_maps(maps: Mapping[str, SizeCells]) -> bytes:
+    """Height against girth. Maps share one colour scale, so that they can be compared."""
+    figure = Figure(figsize=(12, 4.4), layout="constrained")
+    most = max(max(np.nanmax(cells.medians) for cells in maps.values()), 1e-3)
+    for index, (title, cells) in enumerate(maps.items()):
+        axes = _plain(figure.add_subplot(1, len(maps), index + 1), title)
+        axes.pcolormesh(
+            cells.medians, cmap="OrRd", vmin=0, vmax=most, edgecolors="#eee", linewidth=0.5
+        )
+        for (row, column), value in np.ndenumerate(cells.medians):
+            if not np.isnan(value):
+                colour = "white" if value > 0.6 * most else "black"
+                axes.text(
+                    column + 0.5,
+                    row + 0.5,
+                    f"{value:.1f}",
+                    ha="center",
+                    va="center",
+                    color=colour,
+                    fontsize=8,
+                )
+        axes.set_xticks(np.arange(len(cells.bmis)) + 0.5, [f"{bmi:.0f}" for bmi in cells.bmis])
+        axes.set_yticks(
+            np.arange(len(cells.heights_m)) + 0.5, [f"{h:.2f}" for h in cells.heights_m]
+        )
+        axes.set(xlabel="girth: BMI", ylabel="height, m")
+    return _svg(figure)
+
+
+def residuals(steps: np.ndarray, terms: Mapping[str, np.ndarray]) -> bytes:
+    figure = Figure(figsize=(12, 4.6), layout="constrained")
+    axes = _plain(figure.add_subplot(), "")
+    axes.plot(
+        steps, np.sum(list(terms.values()), axis=0), color="black", linewidth=2, label="total"
+    )
+    for index, (name, values) in enumerate(terms.items()):
+        axes.plot(steps, values, "-" if index < 10 else "--", label=name)
+    axes.set_yscale("symlog", linthresh=1e-4)
+    axes.set(xlabel="iteration", ylabel="weighted residual", xlim=(0, steps[-1]), ylim=(0, None))
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return _svg(figure)
+
+
+def _plain(axes: Axes, title: str) -> Axes:
+    axes.set_title(title, fontsize=10, loc="left")
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _svg(figure: Figure) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="svg", metadata={"Date": None})
+    return stream.getvalue()

@@ -1,0 +1,155 @@
+"""One HTML page on a whole output folder. It has no script, and loads nothing."""
+
+import base64
+import collections
+import html
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from mpxjax.dataset.stored import Columns, StoredOutput
+from mpxjax.solve.engine import PRESETS
+from mpxjax.solve.history import weighted_residuals
+from mpxjax.view import charts, summary
+
+_WORST_CLIPS = 20
+_MOST_REFUSALS = 1000
+_TITLES = {
+    "pen_max": "deepest penetration, cm",
+    "effort_ratio": "effort over the source's",
+    "bal_viol": "contact frames off balance",
+    "toe_jitter": "toe jitter, cm/frame²",
+    "lean_fwd": "forward lean less its target, °",
+    "lean_fwd_tgt": "targeted forward lean, °",
+    "rot_dev_mean": "mean change of pose, °",
+    "rot_dev_max": "largest change of pose, °",
+    "root_dev": "pelvis from the copy's, cm",
+}
+_STATUSES = {
+    "optimised": "adapted to the body",
+    "copy": "optimisation failed twice, so the geometric copy is stored",
+    "source": "the performer's own body, so the motion is unchanged",
+}
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em }
+h2 { margin-top: 1.8em; font-size: 1.15em; border-bottom: 1px solid #ddd }
+p { color: #555 } img { width: 100% } table { border-collapse: collapse }
+th, td { padding: .2em 1.4em .2em 0; text-align: left; vertical-align: top; overflow-wrap: anywhere }
+th { border-bottom: 1px solid #ccc } td { font-variant-numeric: tabular-nums }
+"""
+
+
+def report_page(stored: StoredOutput, pair: tuple[str, str] | None) -> str:
+    """`pair` is a clip and a body to solve again, for a plot of its terms."""
+    manifest, run = stored.manifest, stored.run
+    hours = np.sum(manifest["duration_s"]) / 3600
+    sections = [
+        f"<h1>{html.escape(stored.path.resolve().name)}</h1>",
+        _paragraph(
+            f"{len(set(manifest['clip'])):,} clips on {len(set(manifest['body'])):,} bodies: "
+            f"{np.sum(manifest['frames']):,.0f} frames, {hours:,.2f} h. Made by mpxjax "
+            f"{run['product_version']} with the preset {run['settings']['preset']} "
+            f"and the model {run['body_model']['name']}."
+        ),
+        *_statuses(manifest),
+        *(_residuals(stored, *pair) if pair else ()),
+        *_quality(manifest),
+        *_worst(manifest, stored.bodies),
+        *_refused(stored.refused),
+    ]
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>mpxjax report</title>'
+        f"<style>{_STYLE}</style></head><body>\n" + "\n".join(sections) + "\n</body></html>\n"
+    )
+
+
+def _statuses(manifest: Columns) -> list[str]:
+    counts = collections.Counter(manifest["status"])
+    rows = [
+        (status, f"{counts[status]:,}", f"{counts[status] / max(counts.total(), 1):.1%}", meaning)
+        for status, meaning in _STATUSES.items()
+    ]
+    return ["<h2>Statuses</h2>", _table(("status", "pairs", "share", ""), rows)]
+
+
+def _quality(manifest: Columns) -> list[str]:
+    optimised = manifest["status"] == "optimised"
+    if not optimised.any():
+        return []
+    columns = {}
+    for name, title in _TITLES.items():
+        target = manifest["lean_fwd_tgt"] if name == "lean_fwd" else 0
+        before = (
+            (manifest[f"copy_{name}"] - target)[optimised] if f"copy_{name}" in manifest else None
+        )
+        columns[f"{name}: {title}"] = before, (manifest[name] - target)[optimised]
+    return [
+        "<h2>Quality, before and after</h2>",
+        _paragraph("Over optimised pairs. The end bars also hold the outermost 0.5% of values."),
+        _image(charts.distributions(columns), "A histogram of each quality column"),
+    ]
+
+
+def _worst(manifest: Columns, bodies: Columns) -> list[str]:
+    depths = {"copy": manifest["copy_pen_max"], "result": summary.stored_penetration(manifest)}
+    if not (worst := summary.worst_rows(manifest, _WORST_CLIPS)):
+        return []
+    maps = {
+        f"{name}: median pen_max, cm": summary.by_size(manifest, bodies, values)
+        for name, values in depths.items()
+    }
+    rows = [
+        [manifest[column][row] for column in ("clip", "body", "status")]
+        + [f"{values[row]:.2f}" for values in depths.values()]
+        for row in worst
+    ]
+    return [
+        "<h2>Penetration by height and girth</h2>",
+        _paragraph(
+            "A fall-back counts as its copy. Bodies off the grid count in the nearest cell."
+        ),
+        _image(charts.heat_maps(maps), "Heat maps of penetration"),
+        "<h2>Worst clips</h2>",
+        _paragraph("Each clip's deepest pair. See one with mpxjax view OUT --clip=NAME."),
+        _table(("clip", "body", "status", "copy, cm", "result, cm"), rows),
+    ]
+
+
+def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
+    (result,) = stored.results(clip, [body])
+    weights = PRESETS[stored.run["settings"]["preset"]]
+    steps, terms = weighted_residuals(result.clip, result.body, weights)
+    rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]
+    return [
+        f"<h2>Solving {html.escape(clip)} on {html.escape(body)}</h2>",
+        _paragraph("Each term's exact weighted residual during a first attempt, solved anew."),
+        _image(charts.residuals(steps, terms), "Each term over the iterations"),
+        _table(("term", "copy", "result"), rows),
+    ]
+
+
+def _refused(refused: Columns) -> list[str]:
+    count = len(refused["file"])
+    rows = zip(refused["file"][:_MOST_REFUSALS], refused["reason"], strict=False)
+    return [
+        f"<h2>Refused: {count:,}</h2>",
+        *[_table(("file", "reason"), rows)] * bool(count),
+        *[_paragraph("The rest are in refused.csv.")] * (count > _MOST_REFUSALS),
+    ]
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    return "\n".join(
+        ["<table>", line("th", header), *(line("td", row) for row in rows), "</table>"]
+    )
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>"
+
+
+def _image(svg: bytes, description: str) -> str:
+    return f'<img alt="{description}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
