@@ -34,7 +34,7 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68em; margin: 2em auto; padding: 0 1em }
 h2 { margin-top: 1.8em; font-size: 1.15em; border-bottom: 1px solid #ddd }
 p { color: #555 } img { width: 100% } table { border-collapse: collapse }
-th, td { padding: .2em 1.4em .2em 0; text-align: left; vertical-align: top; overflow-wrap: anywhere }
+th, td { padding: .2em 1.4em .2em 0; text-align: left; vertical-align: top }
 th { border-bottom: 1px solid #ccc } td { font-variant-numeric: tabular-nums }
 """
 
@@ -152,4 +152,5 @@ def _paragraph(text: str) -> str:
 
 
 def _image(svg: bytes, description: str) -> str:
-    return f'<img alt="{description}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
+    encoded = base64.b64encode(svg).decode()
+    return f'<img alt="{description}" src="data:image/svg+xml;base64,{encoded}">'
