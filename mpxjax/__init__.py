@@ -18,6 +18,7 @@ from mpxjax.formats.models import load_model
 from mpxjax.motion.clip import Clip, make_clip
 from mpxjax.solve.engine import retarget
 from mpxjax.solve.result import Result
+from mpxjax.view.page import show
 
 __all__ = [
     "Body",
@@ -34,4 +35,5 @@ __all__ = [
     "make_clip",
     "retarget",
     "save",
+    "show",
 ]

@@ -1,0 +1,84 @@
+"""Joins the front end into one HTML page, for the server, for a file or for a notebook."""
+
+import base64
+import dataclasses
+import html
+import json
+import string
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mpxjax._errors import InputError
+from mpxjax.solve.result import Result
+from mpxjax.view.payload import Json, scene_payload
+
+_WEB = Path(__file__).with_name("web")
+
+
+@dataclasses.dataclass(frozen=True)
+class Player:
+    """A page that a notebook displays in place."""
+
+    html: str = dataclasses.field(repr=False)
+    """The whole page, which plays offline."""
+    height: int
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe title="mpxjax viewer" sandbox="allow-scripts" height="{self.height}" '
+            f'style="width:100%;border:0" srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def show(results: Result | Sequence[Result], *, height: int = 620) -> Player:
+    """Plays the source, the geometric copy and the result side by side, in Jupyter or Colab.
+
+    Give one result, or results of one clip on several bodies. The height is in pixels.
+    """
+    listed = list(results) if isinstance(results, Sequence) else [results]
+    if not listed or not all(isinstance(result, Result) for result in listed):
+        raise InputError("there is nothing to show. Give what mpxjax.retarget returns, or a list.")
+    first = listed[0].clip
+    for clip in (result.clip for result in listed):
+        if not (
+            np.array_equal(clip.rotations, first.rotations)
+            and np.array_equal(clip.root, first.root)
+            and clip.body.model.digest == first.body.model.digest
+        ):
+            raise InputError(
+                f"the results are of different clips, {first.name!r} and {clip.name!r}. "
+                "Show one clip at a time."
+            )
+    return Player(offline_page(listed), int(height))
+
+
+def offline_page(results: Sequence[Result]) -> str:
+    return page({"scene": scene_payload(results)})
+
+
+def page(start: Json) -> str:
+    """`start` holds a whole `scene`, or else what to ask the server for first."""
+    modules = {f"viewer/{path.stem}": path for path in sorted(_WEB.glob("*.js"))}
+    modules["three"] = _WEB / "vendor" / "three.min.js"
+    # Data URLs let the sources stay separate modules in a page that is one file.
+    imports = {
+        name: "data:text/javascript;base64," + base64.b64encode(path.read_bytes()).decode()
+        for name, path in modules.items()
+    }
+    return string.Template(_text("page.html")).substitute(
+        style=_text("style.css"),
+        imports=_inert_json({"imports": imports}),
+        start=_inert_json(start),
+        licence=_text("vendor/LICENSE"),
+    )
+
+
+def _text(name: str) -> str:
+    return (_WEB / name).read_text(encoding="utf-8")
+
+
+def _inert_json(value: Json) -> str:
+    """Without a `<`, no name can end the script element that holds it."""
+    return json.dumps(value).replace("<", "\\u003c")
