@@ -333,6 +333,6 @@ def test_the_released_23_joint_bvh_keeps_its_rotations():
 @needs_shared
 def test_files_that_are_no_human_motion_are_refused_by_name(command, tmp_path):
     paths = sorted((SHARED / "motions/refuse").iterdir())
-    status, _, errors = command(f"--motions={','.join(map(str, paths))}", f"--out={tmp_path}")
+    status, _, errors = command(f"--motions={SHARED}/motions/refuse", f"--out={tmp_path}")
     assert status == 1 and all(f"Refused {path}: " in errors for path in paths)
     assert len(read_csv(tmp_path / "refused.csv")) == 4 and not read_csv(tmp_path / "manifest.csv")

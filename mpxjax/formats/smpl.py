@@ -27,6 +27,10 @@ _RATE = ("mocap_frame_rate", "mocap_framerate", "fps", "frame_rate")
 _FAMILY = ("surface_model_type", "model_type", "model")
 _FAMILY_OF_WIDTH = {66: "", 72: "smpl", 156: "smplh", 165: "smplx"}
 _HAND_JOINTS = 15
+_NO_MOTION = (
+    "it holds no human motion (looked for poses, pose_body and body_pose). "
+    "Give an SMPL, SMPL-H or SMPL-X clip."
+)
 _SHAPE_FILE = re.compile(r"shape(_.*)?|.*_stagei", re.IGNORECASE)
 
 
@@ -55,6 +59,9 @@ def count_frames(content: Content) -> int | None:
     with open_npz(content) as file:
         key = file.first_of(*_POSES, *_BODY)
         if key is None:
+            # A frame rate marks a motion of some other kind, which its owner should hear about.
+            if file.first_of(*_RATE) and "betas" not in file:
+                raise InputError(_NO_MOTION)
             return None
         shape = file.header(key)[0]
     frames = shape[0] if len(shape) > 1 else 1
@@ -69,10 +76,7 @@ def is_shape_file(path: Path) -> bool:
 
 def read_smpl(content: Content, source_fps: float | None = None) -> SmplFile:
     if count_frames(content) is None:
-        raise InputError(
-            "it holds no human motion (looked for poses, pose_body and body_pose). "
-            "Give an SMPL, SMPL-H or SMPL-X clip."
-        )
+        raise InputError(_NO_MOTION)
     with open_npz(content) as file:
         rotations, family = _read_rotations(file)
         translation = file.first_of(*_TRANSLATION)
