@@ -52,7 +52,8 @@ def test_a_lying_body_finds_the_floor_under_its_back(standing):
     rotations, root = turn_world(
         standing.rotations, 0 * standing.root, Rotation.from_rotvec([-np.pi / 2, 0, 0])
     )
-    assert -0.16 < remake(standing, rotations=rotations, root=root).take.support.floor < -0.08
+    support = remake(standing, rotations=rotations, root=root).take.support
+    assert -0.16 < support.floor < -0.08 and not support.planted.any()
 
 
 def test_a_moonwalk_is_not_pinned(standing):

@@ -44,12 +44,16 @@ class Posed:
 
     def lowest(self, axis: int = UP) -> Float[np.ndarray, "frame"]:
         """The least coordinate of the whole body along a world axis."""
-        heights = [self.sole_corners()[..., axis].min((1, 2))]
+        soles = self.sole_corners()[..., axis].min((1, 2))
+        return np.minimum(soles, self.lowest_of_blocks(axis).min(1))
+
+    def lowest_of_blocks(self, axis: int = UP) -> Float[np.ndarray, "frame block"]:
         points = np.asarray(self.physique.query_points_cm) / CM_PER_M
-        for carrier, block in zip(anatomy.BLOCK_CARRIERS, points, strict=True):
-            below = (self.orientations[:, carrier, axis] @ block.T).min(1)
-            heights.append(self.joints[:, carrier, axis] + below)
-        return np.min(heights, axis=0)
+        heights = [
+            self.joints[:, carrier, axis] + (self.orientations[:, carrier, axis] @ block.T).min(1)
+            for carrier, block in zip(anatomy.BLOCK_CARRIERS, points, strict=True)
+        ]
+        return np.stack(heights, axis=1)
 
 
 def pose_body(physique: Physique, rotations: Rotations, root: RootPath) -> Posed:

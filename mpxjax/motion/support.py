@@ -21,6 +21,8 @@ _SHORTEST_CONTACT_S = 0.06
 _PIVOT_SPEED_M_S = 0.06
 _RESTING_SPEED_M_S = 0.25
 _SOLE_ROUNDING_M, _STANDING_PELVIS_M = 0.02, 0.55
+_OTHER_SUPPORT_M = 0.1
+_ABOVE_THE_KNEES = [not name.endswith(("foot", "shank")) for name in anatomy.BLOCK_NAMES]
 _ENOUGH_STANDING = 0.05
 _FLOOR_BAND_M = (-0.01, 0.04)
 
@@ -33,9 +35,9 @@ class Support(struct.PyTreeNode):
     grounded: Bool[Values, "frame"]
     """Frames in which some part of the body rests on the floor. There is at least one."""
     planted: Bool[Values, "frame foot"]
-    """The foot is on the floor, and some point of its sole is still."""
+    """Some point of the sole is still on the floor, and the body stands on its feet alone."""
     pinned: Bool[Values, "frame foot"]
-    """The foot is planted and its toe is still too: no heel strike, and no pivot on the heel."""
+    """The foot is on the floor and its toe is still: no heel strike, and no pivot on the heel."""
 
 
 def find_support(posed: Posed, fps: float) -> Support:
@@ -71,7 +73,11 @@ def find_support(posed: Posed, fps: float) -> Support:
     swing = drift(posed.joints[:, anatomy.TOES] / size) - drift(corners[:, :, :2].mean(2))
     holds = planted & (swing < _PIVOT_SPEED_M_S)
     pinned = _stretches(holds & (toe < _SPEED_M_S[0]), holds & (toe < _SPEED_M_S[1]), fps)
-    return Support(np.asarray(floor * size), grounded, planted, pinned)
+
+    # Balance over the feet would haul a kneeling or lying body up off its knees and hands.
+    others = posed.lowest_of_blocks()[:, _ABOVE_THE_KNEES].min(1) / size - floor
+    on_feet_alone = others > _OTHER_SUPPORT_M
+    return Support(np.asarray(floor * size), grounded, planted & on_feet_alone[:, None], pinned)
 
 
 def _find_floor(
