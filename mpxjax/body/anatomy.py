@@ -66,3 +66,41 @@ BLOCK_PAIRS = np.array(
 """The 91 pairs that are not parent and child."""
 MOVERS, OBSTACLES = np.concatenate([BLOCK_PAIRS, BLOCK_PAIRS[:, ::-1]], dtype=np.int32).T
 """Each pair in one direction, then in the other: a mover's points probe an obstacle's field."""
+
+TRUNK = len(_BLOCKS)
+"""A sixteenth solid: the pelvis and the torso as one, which bends with the spine."""
+TRUNK_BLOCKS = np.array([BLOCK_NAMES.index("pelvis"), BLOCK_NAMES.index("torso")])
+SPINE = np.array([joint(f"spine{level}") for level in (1, 2, 3)])
+SOLID_CARRIERS = np.append(BLOCK_CARRIERS, SPINE[0])
+
+LINEAGE = np.rint(
+    np.linalg.inv(np.eye(JOINT_COUNT) - (np.array(PARENTS)[:, None] == np.arange(JOINT_COUNT)))
+)
+"""Entry (j, k) is one if k is j or an ancestor of j: the geometric series of the parent matrix."""
+
+
+def _blocks(*endings: str) -> list[int]:
+    return [block for block, name in enumerate(BLOCK_NAMES) if name.endswith(endings)]
+
+
+def _are_apart(mover: int, obstacle: int) -> bool:
+    blocks = TRUNK_BLOCKS if obstacle == TRUNK else [obstacle]
+    return mover != obstacle and all({mover, block} not in _JOINED for block in blocks)
+
+
+EXTREMITIES = _blocks("forearm", "hand", "shank", "foot")
+_SOLIDS = [TRUNK, *(block for block in range(TRUNK) if block not in TRUNK_BLOCKS)]
+SKIN_PROBES = np.array(
+    [
+        probe
+        for movers, obstacles in (
+            (EXTREMITIES, _SOLIDS),
+            (_blocks("upper_arm"), _blocks("head", "thigh")),
+            (_blocks("thigh"), _blocks("thigh")),
+        )
+        for probe in itertools.product(movers, obstacles)
+        if _are_apart(*probe)
+    ],
+    np.int32,
+)
+"""Mover and obstacle for the refined terms. Flesh that folds at a joint is no collision."""

@@ -54,13 +54,18 @@ class BodyModel:
 
     @functools.cached_property
     def block_shells(self) -> tuple[mesh.Shell, ...]:
+        return tuple(self._shell_of([block]) for block in range(len(anatomy.BLOCK_NAMES)))
+
+    @functools.cached_property
+    def trunk_shell(self) -> mesh.Shell:
+        return self._shell_of(anatomy.TRUNK_BLOCKS.tolist())
+
+    def _shell_of(self, blocks: list[int]) -> mesh.Shell:
         """Each face goes to the block whose joints hold most of its skinning weight."""
         membership = np.eye(len(anatomy.BLOCK_NAMES))[anatomy.JOINT_BLOCKS]
         faces = self.shell.faces
         labels = (np.asarray(self.arrays.weights) @ membership)[faces].sum(1).argmax(1)
-        return tuple(
-            mesh.largest_shell(faces[labels == block]) for block in range(len(anatomy.BLOCK_NAMES))
-        )
+        return mesh.largest_shell(faces[np.isin(labels, blocks)])
 
     def rest_joints(self, betas: Betas) -> RestJoints:
         """The joints alone, which cost far less than the mesh."""

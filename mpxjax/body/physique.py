@@ -10,6 +10,7 @@ from mpxjax._errors import InputError
 from mpxjax.body import anatomy
 from mpxjax.body.measures import DENSITY_KG_M3, Measures, measure
 from mpxjax.body.model import REST_UP, Betas, BodyModel
+from mpxjax.body.skin import Skin, build_skin
 from mpxjax.geometry import fields, mesh
 from mpxjax.geometry.arrays import Values
 from mpxjax.geometry.vectors import Vec3
@@ -30,7 +31,7 @@ class Physique(struct.PyTreeNode):
     bones_cm: Float[Values, "joint 3"]
     """From each corrected joint's parent to the joint, at rest. Zero for the pelvis."""
     fields_cm: fields.Fields
-    """Each block's signed distance."""
+    """The signed distance of each block, and then of the trunk."""
     query_points_cm: Float[Values, "block point 3"]
     """Points spread over each block's skin."""
     masses_kg: Float[Values, "block"]
@@ -41,6 +42,7 @@ class Physique(struct.PyTreeNode):
     sole_corners_cm: Float[Values, "foot corner 3"]
     """Two at the heel, then two at the toes, at sole height in the foot's frame."""
     foot_length_cm: Float[Values, ""]
+    skin: Skin
 
 
 def build_physique(model: BodyModel, betas: Betas) -> Physique:
@@ -58,8 +60,10 @@ def build_physique(model: BodyModel, betas: Betas) -> Physique:
         volumes.append(volume)
         centres.append(centre)
 
+    trunk = model.trunk_shell.solid(vertices - joints[anatomy.SOLID_CARRIERS[anatomy.TRUNK]])
+    grids.append(voxelise(trunk, len(model.trunk_shell.faces)))
     block_fields = jax.tree.map(lambda *parts: np.stack(parts), *grids)
-    points = np.stack([mesh.spread_points(skin, QUERY_POINTS) for skin in skins])
+    points = np.stack([skin[mesh.spread(skin, QUERY_POINTS)] for skin in skins])
     corners, lengths = zip(*(_sole(skins[foot]) for foot in anatomy.FOOT_BLOCKS), strict=True)
     parents = np.maximum(PARENTS, 0)
     physique = Physique(
@@ -72,6 +76,7 @@ def build_physique(model: BodyModel, betas: Betas) -> Physique:
         rest_overlap_cm=_rest_overlap(block_fields, points, carriers),
         sole_corners_cm=np.stack(corners),
         foot_length_cm=np.asarray(np.mean(lengths)),
+        skin=build_skin(model, vertices, joints),
     )
     return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), physique)
 

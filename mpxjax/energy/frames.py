@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mpxjax.geometry.arrays import Tree, materialise
 from mpxjax.geometry.vectors import Vec3
@@ -49,6 +49,14 @@ class Timeline(struct.PyTreeNode):
     def throughout(self, flags: Float[Array, "*item frame"], order: int) -> Array:
         """One where a flag is set in every frame that a difference of this order reads."""
         return jnp.min(jnp.stack(self._stencil(flags, order)), axis=0)
+
+    def nearest_real(self, frames: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+        first = jnp.argmax(self.mask)
+        return jnp.clip(frames, first, first + jnp.count_nonzero(self.mask) - 1)
+
+    def shifted(self, step: int) -> Int[Array, "frame"]:
+        """For each frame, the one `step` later, as far as the real frames go."""
+        return self.nearest_real(jnp.arange(self.frames) + step)
 
     def velocity(self, path: Vec3) -> Vec3:
         """First differences, per frame at 30 Hz."""

@@ -10,16 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from mpxjax.body.anatomy import CORRECTED_JOINTS
+from mpxjax.body.anatomy import CORRECTED_JOINTS, LINEAGE
 from mpxjax.geometry.arrays import combine_rows, materialise
 from mpxjax.geometry.rotations import Quat, Rigid
 from mpxjax.geometry.vectors import Vec3
 from smplx_jax import PARENTS
 
 _PARENTS = np.array(PARENTS[:CORRECTED_JOINTS])
-_ITSELF = np.eye(CORRECTED_JOINTS)
-# The geometric series of the parent matrix: entry (j, k) is one if k is j or an ancestor of j.
-_CHAIN = np.rint(np.linalg.inv(_ITSELF - (_PARENTS[:, None] == np.arange(CORRECTED_JOINTS))))
+_CHAIN = LINEAGE[:CORRECTED_JOINTS, :CORRECTED_JOINTS]
 
 
 def plain_chain(local: Quat, bones: Vec3) -> Rigid:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax.core import FrozenDict
 from jax.typing import ArrayLike
 
-from mpxjax.energy import published
+from mpxjax.energy import published, refined
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
 from mpxjax.energy.published import Scalar
@@ -29,21 +29,35 @@ PAPER: FrozenDict[str, float] = FrozenDict(
 )
 """The published weights. Change one with `{**PAPER, "lean": 0.0}`."""
 
-_TERMS: dict[str, Callable[[Problem, Pose], Scalar]] = {
-    name: getattr(published, name) for name in PAPER
+REFINED: FrozenDict[str, float] = FrozenDict(
+    manner=0.01,
+    steadiness=0.1,
+    clearance=0.5,
+    touch=0.3,
+    floor=2.0,
+    resting=0.05,
+    footing=1.0,
+    posture=0.5,
+    stability=0.01,
+    limits=30.0,
+)
+"""The default objective. `limits` is the published term."""
+
+TERMS: dict[str, Callable[[Problem, Pose], Scalar]] = {
+    name: getattr(published if name in PAPER else refined, name) for name in (*PAPER, *REFINED)
 }
 
 
 @jax.jit
 def terms(problem: Problem, pose: Pose) -> dict[str, Scalar]:
     """Every term's unweighted value, by name."""
-    return {name: term(problem, pose) for name, term in _TERMS.items()}
+    return {name: term(problem, pose) for name, term in TERMS.items()}
 
 
 @jax.jit
 def total(problem: Problem, pose: Pose, weights: Weights = PAPER) -> Scalar:
     """The weighted sum. A term that `weights` leaves out is not computed."""
-    if unknown := sorted(set(weights) - set(_TERMS)):
-        raise ValueError(f"no term is called {unknown[0]!r}. The terms are {', '.join(_TERMS)}.")
+    if unknown := sorted(set(weights) - set(TERMS)):
+        raise ValueError(f"no term is called {unknown[0]!r}. The terms are {', '.join(TERMS)}.")
     zero = jnp.zeros((), problem.frame_mask.dtype)
-    return sum((_TERMS[name](problem, pose) * weight for name, weight in weights.items()), zero)
+    return sum((TERMS[name](problem, pose) * weight for name, weight in weights.items()), zero)

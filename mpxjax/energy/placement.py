@@ -21,14 +21,28 @@ _LEAST_EFFORT = (0.01 / 80) ** 2
 class Placement(struct.PyTreeNode):
     """Centimetres, Z up, with the floor at zero. Frames are the last axis."""
 
-    joints_cm: Vec3
+    joints: Rigid
     """(joint, frame)."""
-    blocks: Rigid
-    """(block, frame)."""
     centres_cm: Vec3
     """Each block's centre of mass: (block, frame)."""
     sole_corners_cm: Vec3
     """(foot, corner, frame)."""
+
+    def raised(self, height_cm: Float[Array, ""]) -> "Placement":
+        def lift(points: Vec3) -> Vec3:
+            return points.replace(z=points.z + height_cm)
+
+        joints = self.joints.replace(origin=lift(self.joints_cm))
+        return Placement(joints, lift(self.centres_cm), lift(self.sole_corners_cm))
+
+    @property
+    def joints_cm(self) -> Vec3:
+        return self.joints.origin
+
+    @property
+    def ankles(self) -> Rigid:
+        """(foot, frame)."""
+        return self.joints[_as_slice(anatomy.ANKLES)]
 
     @property
     def toes_cm(self) -> Vec3:
@@ -44,19 +58,23 @@ def place(physique: Physique, rotations: Quat, root_cm: Vec3) -> Placement:
     # A product picks the rows because the transpose of a gather is a slow scatter.
     carriers = np.eye(anatomy.CORRECTED_JOINTS)[anatomy.BLOCK_CARRIERS]
     blocks = joints.map(lambda component: combine_rows(carriers, component))
-    feet = blocks[_as_slice(anatomy.FOOT_BLOCKS), None]
-    return materialise(
-        Placement(
-            joints_cm=joints.origin,
-            blocks=blocks,
-            centres_cm=blocks.apply(Vec3.from_array(physique.centres_cm)[:, None]),
-            sole_corners_cm=feet.apply(Vec3.from_array(physique.sole_corners_cm)[..., None]),
-        )
+    feet = joints[_as_slice(anatomy.ANKLES), None]
+    return Placement(
+        joints=joints,
+        centres_cm=materialise(blocks.apply(Vec3.from_array(physique.centres_cm)[:, None])),
+        sole_corners_cm=materialise(
+            feet.apply(Vec3.from_array(physique.sole_corners_cm)[..., None])
+        ),
     )
 
 
 def mass_fractions(physique: Physique) -> Float[Array, "block 1"]:
     return jnp.asarray(physique.masses_kg / jnp.sum(physique.masses_kg))[:, None]
+
+
+def centre_of_mass_cm(physique: Physique, placement: Placement) -> Vec3:
+    fractions = mass_fractions(physique)
+    return placement.centres_cm.map(lambda along: jnp.sum(fractions * along, axis=0))
 
 
 def acceleration_effort(
@@ -69,7 +87,7 @@ def acceleration_effort(
 
 
 def trunk_lean_deg(placement: Placement) -> tuple[Float[Array, "frame"], Float[Array, "frame"]]:
-    """The pelvis-to-neck axis in the hips' heading: signed forward lean, and side lean's size."""
+    """The pelvis-to-neck axis in the hips' heading: its lean forward, and to the left."""
     joints = placement.joints_cm
     trunk, left = materialise(
         (
@@ -80,8 +98,13 @@ def trunk_lean_deg(placement: Placement) -> tuple[Float[Array, "frame"], Float[A
     # All three components carry the factor |left|, which the angles do not see.
     ahead, aside, above = trunk.cross(left).z, trunk.dot(left), trunk.z * left.norm()
     forward = safe_arctan2(ahead, above)
-    side = safe_arctan2(jnp.abs(aside), safe_sqrt(ahead**2 + above**2))
+    side = safe_arctan2(aside, safe_sqrt(ahead**2 + above**2))
     return materialise((jnp.degrees(forward), jnp.degrees(side)))
+
+
+def unwrapped_deg(angle_deg: Array, near_deg: Array) -> Array:
+    """Upside down, forward lean wraps at ±180°. Staying on a reference's branch keeps it smooth."""
+    return angle_deg - 360 * jnp.round((angle_deg - near_deg) / 360)
 
 
 def _as_slice(left_and_right: np.ndarray) -> slice:

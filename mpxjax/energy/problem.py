@@ -6,8 +6,10 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from mpxjax._errors import InputError
+from mpxjax.body.anatomy import BLOCK_CARRIERS
 from mpxjax.body.body import Body
 from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.energy.aims import Aims, take_aim
 from mpxjax.energy.frames import knot_frames, map_tiles
 from mpxjax.energy.placement import Placement, place, trunk_lean_deg
 from mpxjax.energy.source import Source, analyse
@@ -35,6 +37,7 @@ class Problem(struct.PyTreeNode):
     allowance_cm: Float[Array, "pair"]
     lean_targets_deg: Float[Array, "2"]
     """Mean forward and side lean."""
+    aims: Aims
 
     @property
     def copy_rotations(self) -> Float[Array, "frame 23 3"]:
@@ -78,31 +81,45 @@ def adapt(source: Source, physique: Physique) -> Problem:
     root = Vec3(source.root_cm.x * stride, source.root_cm.y * stride, source.root_cm.z * rise)
     copy = place(physique, source.rotations, root)
     hover = masked_quantile(_lowest_cm(physique, copy), source.grounded, 0.5)
+    root, copy = root.replace(z=root.z - hover), copy.raised(-hover)
 
-    forward, side = trunk_lean_deg(copy)
+    forward, left = trunk_lean_deg(copy)
     wider_m = target.hip_width_m - performer.hip_width_m
+    more_lean = FORWARD_LEAN_DEG_PER_M * wider_m, SIDE_LEAN_DEG_PER_M * wider_m
     lean_targets = [
-        timeline.mean(forward) + FORWARD_LEAN_DEG_PER_M * wider_m,
-        jnp.maximum(timeline.mean(side) + SIDE_LEAN_DEG_PER_M * wider_m, 0.0),
+        timeline.mean(forward) + more_lean[0],
+        jnp.maximum(timeline.mean(jnp.abs(left)) + more_lean[1], 0.0),
     ]
     inherited = jnp.maximum(source.overlap_cm, physique.rest_overlap_cm)
     return Problem(
         source=source,
         physique=physique,
-        copy_root_cm=root.replace(z=root.z - hover),
+        copy_root_cm=root,
         copy_lean_deg=forward,
         anchors_cm=copy.toes_cm.on_floor().map(
             lambda path: jax.vmap(_interval_means)(path, source.pinned)
         ),
         allowance_cm=jnp.maximum(inherited, LEAST_ALLOWANCE_CM),
         lean_targets_deg=jnp.stack(lean_targets),
+        aims=take_aim(
+            source.habits,
+            physique,
+            timeline,
+            copy,
+            planted=source.planted,
+            heading_rad=source.heading_rad,
+            inherited_cm=source.overlap_cm,
+            stride=stride,
+            more_lean_deg=more_lean,
+        ),
     )
 
 
 def _lowest_cm(physique: Physique, placement: Placement) -> Float[Array, "frame"]:
     """The height of the body's lowest point, so that a lying body rests on the floor too."""
     points = Vec3.from_array(physique.query_points_cm)[..., None]
-    skin = map_tiles(lambda tile: tile[:, None].apply(points).z.min((0, 1)), placement.blocks)
+    blocks = placement.joints[BLOCK_CARRIERS]
+    skin = map_tiles(lambda tile: tile[:, None].apply(points).z.min((0, 1)), blocks)
     return jnp.minimum(skin, placement.sole_corners_cm.z.min((0, 1)))
 
 

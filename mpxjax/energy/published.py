@@ -12,8 +12,13 @@ from jaxtyping import Array, Float
 
 from mpxjax.body.physique import Physique
 from mpxjax.energy.frames import map_tiles
-from mpxjax.energy.overlap import both_ways, point_depths_cm
-from mpxjax.energy.placement import acceleration_effort, mass_fractions, trunk_lean_deg
+from mpxjax.energy.overlap import BLOCKS, both_ways
+from mpxjax.energy.placement import (
+    acceleration_effort,
+    centre_of_mass_cm,
+    trunk_lean_deg,
+    unwrapped_deg,
+)
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry.arrays import Values, materialise
@@ -41,8 +46,8 @@ def penetration(problem: Problem, pose: Pose) -> Scalar:
     """Depth of every query point in every other block beyond the allowance, in cm²."""
     allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
     per_frame = map_tiles(
-        lambda blocks: excess_cm2(point_depths_cm(problem.physique, blocks) - allowance_cm),
-        pose.blocks,
+        lambda joints: excess_cm2(BLOCKS.depths_cm(problem.physique, joints) - allowance_cm),
+        pose.joints,
     )
     return problem.source.timeline.mean(per_frame)
 
@@ -133,11 +138,6 @@ def imbalance_cm(problem: Problem, pose: Pose) -> Float[Array, "frame"]:
     return planted.max(0) * relu(distance_cm - support_radius_cm(problem.physique))
 
 
-def centre_of_mass_cm(physique: Physique, pose: Pose) -> Vec3:
-    fractions = mass_fractions(physique)
-    return pose.centres_cm.map(lambda along: jnp.sum(fractions * along, axis=0))
-
-
 def support_radius_cm(physique: Physique) -> Values:
     return physique.foot_length_cm / 2 + _BALANCE_MARGIN_CM
 
@@ -149,7 +149,6 @@ def effort_ratio(problem: Problem, pose: Pose) -> Scalar:
 
 def mean_lean_deg(problem: Problem, pose: Pose) -> Float[Array, "2"]:
     """Mean forward and side lean."""
-    forward, side = trunk_lean_deg(pose)
-    # Upside down, forward lean wraps at ±180°. Staying on the copy's branch keeps the mean smooth.
-    forward -= 360 * jnp.round((forward - problem.copy_lean_deg) / 360)
-    return jnp.stack([problem.source.timeline.mean(angle) for angle in (forward, side)])
+    forward, left = trunk_lean_deg(pose)
+    angles = unwrapped_deg(forward, problem.copy_lean_deg), jnp.abs(left)
+    return jnp.stack([problem.source.timeline.mean(angle) for angle in angles])

@@ -13,7 +13,7 @@ from mpxjax.energy.published import Scalar
 def quality(problem: Problem, pose: Pose) -> dict[str, Scalar]:
     source, timeline = problem.source, problem.source.timeline
     real = timeline.mask[None]
-    excess_cm = pair_depths_cm(problem.physique, pose.blocks) - problem.allowance_cm[:, None]
+    excess_cm = pair_depths_cm(problem.physique, pose.joints) - problem.allowance_cm[:, None]
     unbalanced = (published.imbalance_cm(problem, pose) > 0).astype(real.dtype)
     stance = timeline.throughout(source.pinned, order=2)
     jitter = timeline.acceleration(pose.toes_cm).norm()

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 from mpxjax.body.anatomy import CORRECTED_JOINTS, HIPS
 from mpxjax.body.measures import Measures
 from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.energy.aims import Habits, find_habits
 from mpxjax.energy.frames import REFERENCE_FPS, Timeline
 from mpxjax.energy.overlap import pair_depths_cm
 from mpxjax.energy.placement import acceleration_effort, place
@@ -46,6 +47,7 @@ class Source(struct.PyTreeNode):
     overlap_cm: Float[Array, "pair"]
     """The 95th percentile over frames of each pair's depth."""
     effort: Float[Array, ""]
+    habits: Habits
 
 
 @functools.partial(jax.jit, static_argnames="knot_frames")
@@ -72,19 +74,22 @@ def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Sou
         )
         return farthest.map(lambda angles: angles + RANGE_MARGIN_RAD) * sign
 
-    depths = pair_depths_cm(physique, placement.blocks)
+    depths = pair_depths_cm(physique, placement.joints)
+    heading = safe_arctan2(hips.y, hips.x)
+    planted = (real[None] & take.support.planted.T).astype(root.dtype)
     return Source(
         timeline=timeline,
         measures=physique.measures,
         origin_m=origin,
-        heading_rad=safe_arctan2(hips.y, hips.x),
+        heading_rad=heading,
         rotations=rotations,
         root_cm=root_cm,
         grounded=real & take.support.grounded,
-        planted=(real[None] & take.support.planted.T).astype(root.dtype),
+        planted=planted,
         pinned=(real[None] & take.support.pinned.T).astype(root.dtype),
         mean_rotations=means,
         range_rad=(extreme(-1.0), extreme(1.0)),
         overlap_cm=masked_quantile(depths, real, INHERITED_QUANTILE),
         effort=acceleration_effort(physique, timeline, placement),
+        habits=find_habits(physique, timeline, placement, planted, heading),
     )

@@ -1,5 +1,6 @@
 """Array helpers that several layers share: fusion control, exact sums and safe numerics."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -23,6 +24,12 @@ def materialise(tree: Tree) -> Tree:
     return jax.lax.optimization_barrier(tree)
 
 
+def with_slope(field: Callable[[Tree], Array], places: Tree) -> tuple[Array, Tree]:
+    """The values of an elementwise field at many places, and its gradient at each."""
+    values, pull_back = jax.vjp(field, places)
+    return materialise((values, *pull_back(jnp.ones_like(values))))
+
+
 def combine_rows(
     coefficients: Float[Values, "out row"], rows: Float[Array, "row column"]
 ) -> Float[Array, "out column"]:
@@ -41,6 +48,11 @@ def safe_arctan2(y: Float[Array, "*shape"], x: Float[Array, "*shape"]) -> Float[
     """`arctan2`, with a value and a gradient of zero at the origin."""
     vanishes = x**2 + y**2 < 1e-12
     return jnp.arctan2(jnp.where(vanishes, 0.0, y), jnp.where(vanishes, 1.0, x))
+
+
+def ramp(values: Float[Array, "*shape"], zero: float, one: float) -> Float[Array, "*shape"]:
+    """Zero up to the first value, one from the second on, and straight between them."""
+    return jnp.clip((values - zero) / (one - zero), 0.0, 1.0)
 
 
 def masked_quantile(

@@ -51,14 +51,14 @@ def volume_and_centroid(solid: Triangles) -> tuple[float, Float[np.ndarray, "3"]
     return float(volumes.sum()), volumes @ solid.sum(1) / (4 * volumes.sum())
 
 
-def spread_points(points: Vertices, count: int) -> Float[np.ndarray, "count 3"]:
-    """Farthest-point sampling: each point is the one farthest from those before it."""
+def spread(points: Vertices, count: int) -> Int[np.ndarray, "count"]:
+    """Farthest-point sampling: each chosen point is the one farthest from those before it."""
     chosen = [np.linalg.norm(points - points.mean(0), axis=1).argmax()]
     gaps = np.full(len(points), np.inf)
     while len(chosen) < count:
         gaps = np.minimum(gaps, np.linalg.norm(points - points[chosen[-1]], axis=1))
         chosen.append(gaps.argmax())
-    return points[chosen]
+    return np.array(chosen)
 
 
 def _edges(faces: Faces) -> Int[np.ndarray, "edge 2"]:

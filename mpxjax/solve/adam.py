@@ -3,18 +3,14 @@
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import optax
 from flax import struct
 from jaxtyping import Array
 
-from mpxjax.body.physique import CM_PER_M
 from mpxjax.energy.objective import Weights, total
-from mpxjax.energy.posing import Pose, corrected_pose, sample_spline, zero_controls
 from mpxjax.energy.problem import Problem
-from mpxjax.geometry.rotations import Quat
-from mpxjax.geometry.vectors import Vec3
-from mpxjax.solve import candidates
+from mpxjax.solve.knots import Knots, pose_of, zero_knots
+from mpxjax.solve.local import linearise, local_energy
 
 STEPS_PER_SEARCH = 10
 
@@ -39,59 +35,31 @@ class Schedule(struct.PyTreeNode):
         return Schedule(2 * self.steps, self.step_size / 2, clearance_cm=0.7)
 
 
-class Knots(struct.PyTreeNode):
-    """`energy.Controls` in the layout of the loop."""
-
-    rotations_rad: Vec3
-    """(joint, control)."""
-    root_m: Vec3
-    """(control,), along the clip's own axes: Adam's steps depend on the choice of axes."""
-
-
-LocalEnergy = Callable[[Problem, Weights, Knots], Callable[[Knots], Array]]
 State = tuple[Knots, optax.OptState]
+Energy = Callable[[Knots], Array]
+LocalEnergy = Callable[[Problem, Weights, Knots], Energy]
 
 
-def zero_knots(problem: Problem) -> Knots:
-    controls = zero_controls(problem)
-    return Knots(Vec3.from_array(controls.rotations.swapaxes(0, 1)), Vec3.from_array(controls.root))
-
-
-@jax.jit
-def pose_of(problem: Problem, knots: Knots) -> Pose:
-    heading = problem.source.heading_rad
-    turn = Quat.exp(Vec3(jnp.zeros_like(heading), jnp.zeros_like(heading), heading))
-    offset_cm = sample_spline(problem, turn.rotate(knots.root_m) * CM_PER_M)
-    return corrected_pose(problem, sample_spline(problem, knots.rotations_rad), offset_cm)
-
-
-def exact_energy(problem: Problem, weights: Weights, around: Knots) -> Callable[[Knots], Array]:
+def exact_energy(problem: Problem, weights: Weights, around: Knots) -> Energy:
     """The objective over all pairs, which `sparse_energy` is judged against."""
     del around
     return lambda knots: total(problem, pose_of(problem, knots), weights)
 
 
-def sparse_energy(problem: Problem, weights: Weights, around: Knots) -> Callable[[Knots], Array]:
-    """The objective, with penetration taken over the contacts that are near at `around`."""
-    near = candidates.search(problem, pose_of(problem, around))
-    others = {name: weight for name, weight in weights.items() if name != "penetration"}
-
-    def energy(knots: Knots) -> Array:
-        pose = pose_of(problem, knots)
-        contact = candidates.penetration(problem, pose, near)
-        return total(problem, pose, others) + weights["penetration"] * contact
-
-    return energy
+def sparse_energy(problem: Problem, weights: Weights, around: Knots) -> Energy:
+    """The objective over the contacts that are near at `around`."""
+    local = linearise(problem, weights, pose_of(problem, around))
+    return lambda knots: local_energy(problem, weights, local, pose_of(problem, knots))
 
 
 def descend(
     problem: Problem,
     weights: Weights,
     schedule: Schedule,
-    local_energy: LocalEnergy = sparse_energy,
+    energy_near: LocalEnergy = sparse_energy,
 ) -> Knots:
     """Runs Adam from the geometric copy."""
-    start, run_of_steps = stepper(problem, weights, schedule, local_energy)
+    start, run_of_steps = stepper(problem, weights, schedule, energy_near)
     runs = schedule.steps // STEPS_PER_SEARCH
     return jax.lax.fori_loop(0, runs, lambda _, state: run_of_steps(state), start)[0]
 
@@ -100,14 +68,14 @@ def stepper(
     problem: Problem,
     weights: Weights,
     schedule: Schedule,
-    local_energy: LocalEnergy = sparse_energy,
+    energy_near: LocalEnergy = sparse_energy,
 ) -> tuple[State, Callable[[State], State]]:
-    """The first state, and a function that renews `local_energy` and takes a few steps on it."""
+    """The first state, and a function that renews `energy_near` and takes a few steps on it."""
     problem = problem.replace(allowance_cm=problem.allowance_cm - schedule.clearance_cm)
     optimiser = optax.adam(lambda count: schedule.step_size * _DECAY(count / schedule.steps))
 
     def run_of_steps(state: State) -> State:
-        gradient = jax.grad(local_energy(problem, weights, state[0]))
+        gradient = jax.grad(energy_near(problem, weights, state[0]))
 
         def step(state: State, _: None) -> tuple[State, None]:
             knots, moments = state

@@ -1,33 +1,45 @@
-"""A sparse stand-in for the penetration term.
+"""A sparse stand-in for the terms that keep solids apart.
 
-The exact term makes 11,648 field look-ups a frame, and nearly all of them find air. Between runs of
-steps, each tile of frames picks the pairs of blocks that are nearest to exceeding their allowance,
+They make thousands of field look-ups a frame, and nearly all of them find air. Between runs of
+steps, each tile of frames picks the pairs of solids that are nearest to exceeding their allowance,
 and in each frame those pairs' deepest points. A point keeps the tangent plane of its obstacle's
 field, so a step needs no look-up at all. Points that are still outside are kept too: they are the
 ones about to touch.
 """
+
+import dataclasses
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from mpxjax.body.anatomy import MOVERS, OBSTACLES
-from mpxjax.energy import published
+from mpxjax.energy import published, refined, surface
 from mpxjax.energy.frames import to_tiles
-from mpxjax.energy.overlap import both_ways, point_depths_cm, relative_frames
+from mpxjax.energy.overlap import BLOCKS, SKIN, Probes, relative_frames
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry import fields
-from mpxjax.geometry.arrays import materialise
+from mpxjax.geometry.arrays import materialise, with_slope
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.geometry.vectors import Components, Vec3
 
-PROBES = 24
-"""Directed pairs kept in each tile."""
-POINTS = 8
-"""Points kept for each of them in each frame."""
-_RANKING_POINTS = 16
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """How much a search keeps."""
+
+    probes: Probes
+    pairs: int
+    """Directed pairs in each tile."""
+    points: int
+    """For each of those pairs in each frame."""
+    ranking_points: int
+    """How many of a mover's points decide whether its pair is kept."""
+
+
+PENETRATION = Budget(BLOCKS, pairs=24, points=8, ranking_points=16)
+CLEARANCE = Budget(SKIN, pairs=16, points=refined.CLEARANCE_GROUPS, ranking_points=8)
 
 
 class Contact(Components):
@@ -45,63 +57,56 @@ class Candidates(struct.PyTreeNode):
     """What one tile of frames keeps. `search` stacks the tiles on a first axis."""
 
     movers: Int[Array, "probe"]
+    """The joints that carry them."""
     obstacles: Int[Array, "probe"]
     contacts: tuple[Contact, ...]
     """A tuple, not an axis: the gradient would sum over that axis, and short sums are slow."""
 
 
-def search(problem: Problem, pose: Pose) -> Candidates:
-    tiles = to_tiles((pose.blocks, problem.frame_mask))
-    return jax.lax.map(lambda tile: _search_tile(problem, *tile), tiles)
+def search(
+    problem: Problem, pose: Pose, budget: Budget, allowance_cm: Float[Array, "probe"]
+) -> Candidates:
+    tiles = to_tiles((pose.joints, problem.frame_mask))
+    return jax.lax.map(lambda tile: _search_tile(problem, budget, allowance_cm, *tile), tiles)
 
 
-def penetration(problem: Problem, pose: Pose, candidates: Candidates) -> published.Scalar:
-    """`published.penetration` over the candidates alone."""
+def overlap(problem: Problem, pose: Pose, candidates: Candidates) -> published.Scalar:
+    """`penetration` or `clearance`, over the candidates alone."""
 
-    def tile_penetration(blocks: Rigid, tile: Candidates) -> Float[Array, "frame"]:
-        relative = relative_frames(blocks, tile.movers, tile.obstacles)
+    def tile_overlap(joints: Rigid, tile: Candidates) -> Float[Array, "frame"]:
+        relative = relative_frames(joints, tile.movers, tile.obstacles)
         excesses = (
             contact.offset_cm - contact.normal.dot(relative.apply(contact.point_cm))
             for contact in tile.contacts
         )
         return jnp.sum(jnp.stack([published.excess_cm2(materialise(cm)) for cm in excesses]), 0)
 
-    per_frame = jax.vmap(tile_penetration)(to_tiles(pose.blocks), candidates).ravel()
+    per_frame = jax.vmap(tile_overlap)(to_tiles(pose.joints), candidates).ravel()
     timeline = problem.source.timeline
     return timeline.mean(per_frame[: timeline.frames])
 
 
-def _search_tile(problem: Problem, blocks: Rigid, mask: Float[Array, "frame"]) -> Candidates:
-    physique, allowances = problem.physique, both_ways(problem.allowance_cm)
+def _search_tile(
+    problem: Problem,
+    budget: Budget,
+    allowance_cm: Float[Array, "probe"],
+    joints: Rigid,
+    mask: Float[Array, "frame"],
+) -> Candidates:
+    physique, every = problem.physique, budget.probes
     # Farthest-point order makes the first few points an even cover. Frames cannot be thinned
     # instead: a running foot passes the other shank within two of them.
-    thinned = physique.replace(query_points_cm=physique.query_points_cm[:, :_RANKING_POINTS])
-    rough = point_depths_cm(thinned, blocks, look_up=fields.rough_distance).max(1)
-    nearness = jnp.where(mask[None] > 0, rough, -jnp.inf).max(1) - allowances
-    _, probes = jax.lax.top_k(nearness, PROBES)
-    movers, obstacles = jnp.asarray(MOVERS)[probes], jnp.asarray(OBSTACLES)[probes]
+    few = every.places_cm(joints, every.points_cm(physique)[:, : budget.ranking_points, None])
+    solids = jnp.asarray(every.obstacles)[:, None, None]
+    rough = materialise(-fields.rough_distance(physique.fields_cm, solids, few)).max(1)
+    nearness = jnp.where(mask[None] > 0, rough, -jnp.inf).max(1) - allowance_cm
+    _, chosen = jax.lax.top_k(nearness, budget.pairs)
+    near = every[chosen]
 
-    deepest = _deepest_of_groups(point_depths_cm(physique, blocks, movers, obstacles))
-    points = materialise(Vec3.from_array(physique.query_points_cm)[movers[:, None, None], deepest])
-    places = materialise(relative_frames(blocks, movers, obstacles).apply(points))
-    distances, pull_back = jax.vjp(
-        lambda at: fields.distance(physique.fields_cm, obstacles[:, None, None], at), places
-    )
-    (normals,) = materialise(pull_back(jnp.ones_like(distances)))
-    offsets = normals.dot(places) - distances - allowances[probes, None, None]
+    _, deepest = surface.greatest_with_index(near.depths_cm(physique, joints), budget.points)
+    points = materialise(near.points_cm(physique)[jnp.arange(budget.pairs)[:, None, None], deepest])
+    places = near.places_cm(joints, points)
+    distances, normals = with_slope(lambda at: near.distance_cm(physique, joints, at), places)
+    offsets = normals.dot(places) - distances - allowance_cm[chosen, None, None]
     contacts = Contact(points, normals, offsets)
-    return Candidates(movers, obstacles, tuple(contacts[:, i : i + 1] for i in range(POINTS)))
-
-
-def _deepest_of_groups(
-    depths_cm: Float[Array, "probe point frame"],
-) -> Int[Array, "probe kept frame"]:
-    """The index of the deepest point in each of `POINTS` groups.
-
-    `argmax` over a middle axis is some ten times slower on a CPU than `max`, so the index rides in
-    the low bits of a fixed-point depth.
-    """
-    probes, points, frames = depths_cm.shape
-    fixed_point = (jnp.clip(depths_cm, -1000.0, 1000.0) * 1024).astype(jnp.int32)
-    keys = fixed_point * points + jnp.arange(points, dtype=jnp.int32)[None, :, None]
-    return materialise(keys).reshape(probes, -1, POINTS, frames).max(1) % points
+    return Candidates(*near.carriers, tuple(contacts[:, i : i + 1] for i in range(budget.points)))

@@ -16,7 +16,8 @@ from mpxjax.body.body import Body
 from mpxjax.body.physique import CM_PER_M, QUERY_POINTS, Physique
 from mpxjax.energy import published
 from mpxjax.energy.frames import map_tiles
-from mpxjax.energy.overlap import both_ways, point_depths_cm
+from mpxjax.energy.overlap import BLOCKS, both_ways
+from mpxjax.energy.placement import centre_of_mass_cm
 from mpxjax.energy.posing import pose
 from mpxjax.energy.problem import adapt
 from mpxjax.energy.source import Source
@@ -126,15 +127,15 @@ def _measure(
     placed = pose(problem, rotations, root)
     allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
 
-    def deepest_of_each_point(blocks: Rigid) -> Array:
-        excess = jnp.maximum(point_depths_cm(physique, blocks) - allowance_cm, 0.0)
+    def deepest_of_each_point(joints: Rigid) -> Array:
+        excess = jnp.maximum(BLOCKS.depths_cm(physique, joints) - allowance_cm, 0.0)
         return jax.ops.segment_max(excess, anatomy.MOVERS, len(anatomy.BLOCK_NAMES))
 
-    excess = map_tiles(deepest_of_each_point, placed.blocks).reshape(-1, len(root))
+    excess = map_tiles(deepest_of_each_point, placed.joints).reshape(-1, len(root))
     return {
         "root": root,
         "sole_corners": jnp.moveaxis(placed.sole_corners_cm.to_array(), 2, 0) / CM_PER_M,
-        "centre": published.centre_of_mass_cm(physique, placed).to_array() / CM_PER_M,
+        "centre": centre_of_mass_cm(physique, placed).to_array() / CM_PER_M,
         "imbalance_cm": published.imbalance_cm(problem, placed),
         "point_excess_cm": (excess * problem.frame_mask[None]).T,
     }

@@ -1,0 +1,76 @@
+"""Points of the skin that are the same vertices on every body, with what skinning them takes."""
+
+import functools
+
+import numpy as np
+from flax import struct
+from jaxtyping import Float, Int
+
+from mpxjax.body import anatomy
+from mpxjax.body.model import REST_UP, BodyModel
+from mpxjax.geometry import mesh
+from mpxjax.geometry.arrays import Values
+
+SKIN_POINTS = 128
+
+
+class Skin(struct.PyTreeNode):
+    """Even points cover one half of a block, and odd points the other: a foot's heel and toes.
+
+    Any leading run of a block's points is an even cover of it.
+    """
+
+    points_cm: Float[Values, "block point 3"]
+    """At rest, from the block's carrier."""
+    weights: Float[Values, "block point joint"]
+    """Skinning weights on the corrected joints. Fingers go with the wrist."""
+    joints_cm: Float[Values, "joint 3"]
+    """The corrected joints at rest."""
+    spine_ramps_cm: Float[Values, "spine 2"]
+    """The heights above spine1 between which each spine joint takes over the trunk's skin."""
+
+
+def build_skin(
+    model: BodyModel, vertices_cm: mesh.Vertices, joints_cm: Float[np.ndarray, "joint 3"]
+) -> Skin:
+    chosen, weights = _covering_vertices(model), np.asarray(model.arrays.weights)
+    lineage = anatomy.LINEAGE[:, : anatomy.CORRECTED_JOINTS]
+    # Ancestors come before their descendants, so the last corrected one is the nearest.
+    nearest_corrected = (lineage * np.arange(1, anatomy.CORRECTED_JOINTS + 1)).argmax(1)
+    trunk = np.unique(model.trunk_shell.faces)
+    heights = (vertices_cm[trunk] - joints_cm[anatomy.SPINE[0]])[:, REST_UP]
+    return Skin(
+        points_cm=vertices_cm[chosen] - joints_cm[anatomy.BLOCK_CARRIERS, None],
+        weights=weights[chosen] @ np.eye(anatomy.CORRECTED_JOINTS)[nearest_corrected],
+        joints_cm=joints_cm[: anatomy.CORRECTED_JOINTS],
+        spine_ramps_cm=np.array(
+            [_ramp(heights, weights[trunk] @ lineage[:, joint]) for joint in anatomy.SPINE]
+        ),
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _covering_vertices(model: BodyModel) -> Int[np.ndarray, "block point"]:
+    """Chosen on the mean body, so that a point means the same place on any other."""
+    vertices, covers = np.asarray(model.arrays.vertices), []
+    for shell in model.block_shells:
+        own = np.unique(shell.faces)
+        along = vertices[own, np.ptp(vertices[own], axis=0).argmax()]
+        lower = along < (along.min() + along.max()) / 2
+        halves = [
+            half[mesh.spread(vertices[half], SKIN_POINTS // 2)]
+            for half in (own[lower], own[~lower])
+        ]
+        covers.append(np.stack(halves, axis=1).ravel())
+    return np.stack(covers)
+
+
+def _ramp(
+    heights_cm: Float[np.ndarray, "vertex"], shares: Float[np.ndarray, "vertex"]
+) -> tuple[float, float]:
+    """The ends of the straight ramp from zero to one that fits the shares best."""
+    ends = np.linspace(heights_cm.min(), heights_cm.max(), 40)
+    low, high = ends[np.array(np.triu_indices(len(ends), 1))]
+    ramps = np.clip((heights_cm - low[:, None]) / (high - low)[:, None], 0, 1)
+    best = np.square(ramps - shares).sum(1).argmin()
+    return low[best], high[best]
