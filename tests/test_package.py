@@ -9,7 +9,18 @@ import pytest
 import mpxjax
 from helpers import ROOT
 
-LAYERS = ["geometry", "body", "motion", "energy", "solve", "formats", "dataset", "view", "cli"]
+LAYERS = [
+    "geometry",
+    "body",
+    "motion",
+    "energy",
+    "solve",
+    "formats",
+    "dataset",
+    "analysis",
+    "view",
+    "cli",
+]
 
 
 def imported_modules(folder):

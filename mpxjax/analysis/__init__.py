@@ -1,0 +1,1 @@
+"""Measures of finished motion, taken on the skinned mesh."""

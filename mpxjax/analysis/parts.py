@@ -1,0 +1,48 @@
+"""The judge's own division of the body into fourteen parts, by skinning weight."""
+
+import numpy as np
+from jaxtyping import Float
+
+from mpxjax.body.model import BodyModel
+from smplx_jax import JOINT_NAMES, PARENTS
+
+# A part starts at one joint, and takes every joint below it that starts no other.
+_FIRST_JOINTS = {
+    "trunk": "pelvis",
+    "head": "neck",
+    **{
+        f"{side}_{part}": f"{side}_{joint}"
+        for part, joint in (
+            ("thigh", "hip"),
+            ("upper_arm", "shoulder"),
+            ("shank", "knee"),
+            ("forearm", "elbow"),
+            ("foot", "ankle"),
+            ("hand", "wrist"),
+        )
+        for side in ("left", "right")
+    },
+}
+NAMES = tuple(_FIRST_JOINTS)
+LIMBS = [
+    part for part, name in enumerate(NAMES) if name.endswith(("shank", "forearm", "foot", "hand"))
+]
+"""The parts whose vertices are tested against the others."""
+FEET = [NAMES.index("left_foot"), NAMES.index("right_foot")]
+
+
+def _part_of(joint: int) -> int:
+    firsts = list(_FIRST_JOINTS.values())
+    name = JOINT_NAMES[joint]
+    return firsts.index(name) if name in firsts else _part_of(PARENTS[joint])
+
+
+_MEMBERSHIP = np.eye(len(NAMES))[[_part_of(joint) for joint in range(len(PARENTS))]]
+_LINKS = _MEMBERSHIP.T @ _MEMBERSHIP[np.maximum(PARENTS, 0)]
+APART = (_LINKS + _LINKS.T + np.eye(len(NAMES))) == 0
+"""(part, part): neither the same nor joined. Joined parts overlap wherever their crease folds."""
+
+
+def shares(model: BodyModel) -> Float[np.ndarray, "vertex part"]:
+    """How much of each vertex's skinning weight each part holds."""
+    return np.asarray(model.arrays.weights) @ _MEMBERSHIP
