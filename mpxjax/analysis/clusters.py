@@ -30,15 +30,15 @@ class Tree:
     def clusters(self, level: int) -> int:
         return len(self.limbs) // BRANCHES ** (LEVELS - 1 - level)
 
-    def radii(self, slots: Paths) -> list[Float[np.ndarray, "frame cluster"]]:
+    def radii(self, slots: Paths) -> list[Float[np.ndarray, "cluster frame"]]:
         """For each level, a distance from each cluster's centre that holds all its vertices."""
         radii = [np.zeros(slots.shape[1:], slots.dtype)]
         for level in reversed(range(LEVELS - 1)):
             count, below = self.clusters(level), radii[0]
-            radius = below[:, :count]
+            radius = below[:count]
             for start in range(count, BRANCHES * count, count):
-                offsets = slots[..., start : start + count] - slots[..., :count]
-                radius = np.maximum(radius, length(offsets) + below[:, start : start + count])
+                offsets = slots[:, start : start + count] - slots[:, :count]
+                radius = np.maximum(radius, length(offsets) + below[start : start + count])
             radii.insert(0, radius)
         return radii
 

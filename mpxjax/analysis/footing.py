@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from mpxjax.analysis import parts
 from mpxjax.analysis.clusters import length
-from mpxjax.analysis.skinning import Figure, Frames, Paths, Piece, in_runs, part_pieces
+from mpxjax.analysis.skinning import Figure, Frames, Piece, in_runs, part_pieces
 from mpxjax.motion.kinematics import UP
 
 PLANTED_HEIGHT_CM = 3.0
@@ -29,8 +29,9 @@ class Stance:
 
 def lowest_cm(figure: Figure) -> Float[np.ndarray, "frame part"]:
     """In every frame."""
+    pieces = part_pieces(figure.model)
     heights = [
-        [figure.skin(piece, some, slice(UP, None))[0].min(1) for piece in part_pieces(figure.model)]
+        [_heights_cm(figure, piece, some).min(0) for piece in pieces]
         for some in in_runs(np.arange(len(figure.root_cm)))
     ]
     return np.concatenate(heights, axis=1).T + figure.root_cm[:, UP, None]
@@ -42,11 +43,11 @@ def find_stance(source: Figure, frames: Frames, rate_hz: float) -> Stance:
         contacts.append(np.zeros((len(frames), len(foot.vertices)), bool))
         for now in in_runs(np.arange(len(frames))):
             before, after = np.maximum(now - 1, 0), np.minimum(now + 1, len(frames) - 1)
-            heights = source.skin(foot, frames[now], slice(UP, None))[0]
-            lowest = heights.min(1)
-            contacts[side][now] = heights <= lowest[:, None] + CONTACT_HEIGHT_CM
-            moves = length(_moves_cm(source, foot, frames[before], frames[after], slice(None)))
-            slowest = np.where(contacts[side][now], moves, np.inf).min(1)
+            heights = _heights_cm(source, foot, frames[now])
+            lowest = heights.min(0)
+            contacts[side][now] = (touches := heights <= lowest + CONTACT_HEIGHT_CM).T
+            moves = _moves_cm(source, foot, frames[before], frames[after], slice(None))
+            slowest = np.where(touches, moves, np.inf).min(0)
             is_slow = slowest * rate_hz < PLANTED_SPEED_CM_S * np.maximum(after - before, 1)
             is_low = lowest + source.root_cm[frames[now], UP] <= PLANTED_HEIGHT_CM
             still[now, side] = is_slow & is_low
@@ -60,8 +61,8 @@ def slide_cm(figure: Figure, stance: Stance) -> Float[np.ndarray, "frame foot"]:
     stays = stance.planted[:-1] & stance.planted[1:]
     for side, foot in enumerate(_feet(figure)):
         for now in in_runs(np.flatnonzero(stays[:, side])):
-            moves = length(_moves_cm(figure, foot, frames[now], frames[now + 1], slice(UP)))
-            slides[now, side] = np.where(stance.contacts[side][now], moves, np.inf).min(1)
+            moves = _moves_cm(figure, foot, frames[now], frames[now + 1], slice(UP))
+            slides[now, side] = np.where(stance.contacts[side][now].T, moves, np.inf).min(0)
     return slides
 
 
@@ -69,6 +70,14 @@ def _feet(figure: Figure) -> list[Piece]:
     return [part_pieces(figure.model)[foot] for foot in parts.FEET]
 
 
-def _moves_cm(figure: Figure, foot: Piece, start: Frames, end: Frames, axes: slice) -> Paths:
-    travel = (figure.root_cm[end] - figure.root_cm[start]).T[axes, :, None].astype(np.float32)
-    return figure.skin(foot, end, axes) - figure.skin(foot, start, axes) + travel
+def _heights_cm(figure: Figure, piece: Piece, frames: Frames) -> Float[np.ndarray, "vertex frame"]:
+    """Above the pelvis."""
+    return figure.skin_in_world(piece, frames, slice(UP, None))[0]
+
+
+def _moves_cm(
+    figure: Figure, foot: Piece, start: Frames, end: Frames, axes: slice
+) -> Float[np.ndarray, "vertex frame"]:
+    moves = figure.skin_in_world(foot, end, axes) - figure.skin_in_world(foot, start, axes)
+    moves += (figure.root_cm[end] - figure.root_cm[start]).T[axes, None].astype(np.float32)
+    return length(moves)

@@ -9,13 +9,13 @@ from jaxtyping import Float, Int
 from mpxjax.analysis import parts
 from mpxjax.analysis.clusters import BRANCHES, LEVELS, length, limb_tree
 from mpxjax.analysis.skinning import Figure, Frames
-from mpxjax.analysis.solids import Rows, Solid, layouts
+from mpxjax.analysis.solids import Points, Rows, Solid, box_gap, layouts
 
 Slots = Int[np.ndarray, "point"]
 Needed = Callable[[int, Rows, Slots], Float[np.ndarray, "point"]]
 """For clusters of a level: the depth in cm that a vertex must reach to matter, or infinity."""
 
-_POINTS_AT_ONCE = 512
+_POINTS_AT_ONCE = 1024
 """So few that their temporaries stay in the processor's cache."""
 
 
@@ -41,6 +41,9 @@ class Limbs:
         self.points = figure.skin(self.tree.piece, frames)
         self.radii = self.tree.radii(self.points)
 
+    def at(self, rows: Rows, slots: Slots) -> Points:
+        return self.points.reshape(3, -1).take(slots * len(self.frames) + rows, axis=1)
+
 
 class Obstacle:
     """One part, facing the limbs that are not joined to it. Nothing beyond `reach_cm` is found."""
@@ -48,17 +51,17 @@ class Obstacle:
     def __init__(self, limbs: Limbs, part: int, reach_cm: float) -> None:
         self._limbs, layout = limbs, layouts(limbs.figure.model)[part]
         vertices = limbs.figure.skin(layout.piece, limbs.frames)
-        self._low, self._high = vertices.min(2), vertices.max(2)
+        self._box = low, high = vertices.min(1), vertices.max(1)
 
-        tops = np.flatnonzero(parts.APART[part, limbs.tree.limbs[: limbs.tree.clusters(0)]])
-        rows, slots = (
-            np.arange(len(limbs.frames)).repeat(len(tops)),
-            np.tile(tops, len(limbs.frames)),
-        )
-        near = self._box_gap(0, rows, slots) <= reach_cm
-        self._tops = rows[near], slots[near]
-        busy = np.unique(rows[near])
-        self._solid = Solid(layout, vertices[:, busy])
+        # The largest clusters are too loose to rule a frame out, so their children decide.
+        centres = limbs.points[:, : limbs.tree.clusters(1)]
+        nearest = np.minimum(np.maximum(centres, low[:, None]), high[:, None])
+        near = length(centres - nearest) <= limbs.radii[1] + reach_cm
+        near = near.reshape(BRANCHES, -1, len(limbs.frames)).any(0)
+        near &= parts.APART[part, limbs.tree.limbs[: len(near)], None]
+        self._tops = near.T.nonzero()
+        busy = np.flatnonzero(near.any(0))
+        self._solid = Solid(layout, vertices.take(busy, 2))
         self._solid_rows = busy.searchsorted(np.arange(len(limbs.frames)))
 
     def search(self, needed: Needed) -> Iterator[Probes]:
@@ -89,15 +92,14 @@ class Obstacle:
         return length(self._solid.at(rows, places) - self._solid.at(rows, others))
 
     def _box_gap(self, level: int, rows: Rows, slots: Slots) -> Float[np.ndarray, "point"]:
-        centres = self._limbs.points[:, rows, slots]
-        nearest = centres.clip(self._low[:, rows], self._high[:, rows])
-        return length(centres - nearest) - self._limbs.radii[level][rows, slots]
+        gaps = box_gap(self._box, rows, self._limbs.at(rows, slots))
+        return gaps - self._limbs.radii[level][slots, rows]
 
     def _probe(self, rows: Rows, slots: Slots) -> Probes:
         batches = []
         for start in range(0, len(rows), _POINTS_AT_ONCE):
             batch = rows[start : start + _POINTS_AT_ONCE], slots[start : start + _POINTS_AT_ONCE]
-            asked = self._solid_rows[batch[0]], self._limbs.points[:, *batch]
+            asked = self._solid_rows[batch[0]], self._limbs.at(*batch)
             distances, places = self._solid.nearest(*asked)
             depths = np.where(self._solid.holds(*asked), distances, -distances)
             batches.append(Probes(*batch, depths, places))
@@ -105,13 +107,13 @@ class Obstacle:
 
     def _may_reach(self, level: int, centres: Probes, needed_cm: np.ndarray) -> np.ndarray:
         """Depth changes no faster than position, except across a cap, where its sign flips."""
-        radii = self._limbs.radii[level][centres.rows, centres.slots]
+        radii = self._limbs.radii[level][centres.slots, centres.rows]
         may = centres.depths_cm + radii >= needed_cm
         unsure = np.flatnonzero(~may & (radii - centres.depths_cm >= needed_cm))
         unsure = unsure[centres.depths_cm[unsure] < 0]
         rows, slots = centres.rows[unsure], centres.slots[unsure]
         may[unsure] = self._solid.reaches_cap(
-            self._solid_rows[rows], self._limbs.points[:, rows, slots], radii[unsure]
+            self._solid_rows[rows], self._limbs.at(rows, slots), radii[unsure]
         )
         return may
 

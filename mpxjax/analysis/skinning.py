@@ -1,7 +1,7 @@
 """Skins chosen vertices over many frames, on the host.
 
-Points are float32 centimetres from the pelvis, with the three components as the first axis, so
-that every later operation runs over long rows.
+Points are float32 centimetres from the pelvis. Components come first and frames last, so that
+choosing vertices copies whole rows and every other operation runs along them.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ CM_PER_M = 100.0
 _FRAMES_AT_ONCE = 128
 
 Frames = Int[np.ndarray, "frame"]
-Paths = Float[np.ndarray, "3 frame point"]
+Paths = Float[np.ndarray, "3 point frame"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,18 +30,18 @@ class Piece:
 
     vertices: Int[np.ndarray, "vertex"]
     joints: Int[np.ndarray, "joint"]
-    weights: Float[np.ndarray, "joint vertex"]
-    correctives_cm: Float[np.ndarray, "3 feature vertex"] | None
+    weights: Float[np.ndarray, "vertex joint"]
+    correctives_cm: Float[np.ndarray, "3 vertex feature"] | None
 
     @classmethod
     def of(cls, model: BodyModel, vertices: Int[np.ndarray, "vertex"]) -> Self:
-        weights = np.asarray(model.arrays.weights)[vertices].T
-        joints = np.flatnonzero(weights.any(1))
+        weights = np.asarray(model.arrays.weights)[vertices]
+        joints = np.flatnonzero(weights.any(0))
         correctives = model.arrays.pose_directions
         if correctives is not None:
             correctives = CM_PER_M * np.asarray(correctives)[vertices].astype(np.float32)
-            correctives = np.ascontiguousarray(correctives.transpose(1, 2, 0))
-        return cls(vertices, joints, weights[joints].astype(np.float32), correctives)
+            correctives = np.ascontiguousarray(correctives.swapaxes(0, 1))
+        return cls(vertices, joints, weights[:, joints].astype(np.float32), correctives)
 
 
 @functools.lru_cache(maxsize=2)
@@ -62,32 +62,44 @@ class Figure:
             CM_PER_M * rest for rest in self.model.rest_pose(np.asarray(body.betas))
         )
 
-        world, offsets = self.local.copy(), np.zeros(self.local.shape[:-1])
+        turns, offsets = self.local.swapaxes(0, 1).copy(), np.zeros((len(joints), len(root_m), 3))
+        turns[0] = np.eye(3)
         for joint, parent in enumerate(PARENTS[1:], start=1):
             bone = joints[joint] - joints[parent]
-            offsets[:, joint] = offsets[:, parent] + np.einsum("tab,b->ta", world[:, parent], bone)
-            world[:, joint] = world[:, parent] @ world[:, joint]
-        self.joints_cm: Float[np.ndarray, "frame joint 3"] = offsets + self.root_cm[:, None]
+            offsets[joint] = offsets[parent] + np.einsum("tab,b->ta", turns[parent], bone)
+            turns[joint] = turns[parent] @ turns[joint]
+        self.joints_cm: Float[np.ndarray, "frame joint 3"] = (
+            offsets.swapaxes(0, 1) @ self.local[:, 0].mT + self.root_cm[:, None]
+        )
 
-        shifts = offsets - np.einsum("tjab,jb->tja", world, joints)
-        rows = np.concatenate([world, shifts[..., None]], axis=-1, dtype=np.float32)
-        self._rows: Float[np.ndarray, "3 frame joint 4"] = rows.transpose(2, 0, 1, 3)
-        self._rest = np.concatenate([vertices.T, np.ones((1, len(vertices)))], dtype=np.float32)
-        self._bases: dict[Piece, Float[np.ndarray, "joint*4 vertex"]] = {}
+        shifts = offsets - np.einsum("jtab,jb->jta", turns, joints)
+        rows = np.concatenate([turns, shifts[..., None]], axis=-1, dtype=np.float32)
+        self._rows: Float[np.ndarray, "3 joint 4 frame"] = rows.transpose(2, 0, 3, 1).copy()
+        self._rest = np.column_stack([vertices, np.ones(len(vertices))]).astype(np.float32)
+        self._bases: dict[Piece, Float[np.ndarray, "vertex joint*4"]] = {}
 
-    def skin(self, piece: Piece, frames: Frames, axes: slice = slice(None)) -> Paths:
+    def skin(self, piece: Piece, frames: Frames) -> Paths:
+        """Along the pelvis's axes, which the body's bounding boxes fit at any heading."""
+        return self._blend(piece, frames, self._rows.take(frames, -1)[:, piece.joints])
+
+    def skin_in_world(self, piece: Piece, frames: Frames, axes: slice) -> Paths:
+        """Along some of the world's axes."""
+        turn = self.local[frames, 0, axes].transpose(1, 2, 0).astype(np.float32, order="C")
+        rows = self._rows.take(frames, -1)[:, piece.joints]
+        return self._blend(piece, frames, np.einsum("abt,bjct->ajct", turn, rows))
+
+    def _blend(
+        self, piece: Piece, frames: Frames, rows: Float[np.ndarray, "axis joint 4 frame"]
+    ) -> Paths:
         """Linear blend skinning, written as one matrix product for all frames."""
         if piece not in self._bases:
-            basis = piece.weights[:, None] * self._rest.take(piece.vertices, axis=1)
-            self._bases[piece] = basis.reshape(-1, len(piece.vertices))
-        rows = self._rows[axes][:, frames[:, None], piece.joints]
-        shape = (-1, len(frames), len(piece.vertices))
-        posed = (rows.reshape(-1, 4 * len(piece.joints)) @ self._bases[piece]).reshape(shape)
+            basis = piece.weights[..., None] * self._rest[piece.vertices, None]
+            self._bases[piece] = basis.reshape(len(basis), -1)
+        posed = self._bases[piece] @ rows.reshape(len(rows), -1, len(frames))
         if piece.correctives_cm is not None:
             features = (self.local[frames, 1:] - np.eye(3)).reshape(len(frames), -1)
-            for axis, bulge in enumerate(features.astype(np.float32) @ piece.correctives_cm):
-                turns = rows[..., axis].reshape(-1, len(piece.joints)) @ piece.weights
-                posed += turns.reshape(shape) * bulge
+            for axis, bulge in enumerate(piece.correctives_cm @ features.T.astype(np.float32)):
+                posed += (piece.weights @ rows[:, :, axis]) * bulge
         return posed
 
 

@@ -21,8 +21,9 @@ from mpxjax.geometry.mesh import Shell, largest_shell
 Points = Float[np.ndarray, "3 point"]
 Rows = Int[np.ndarray, "point"]
 """Each point's frame, in rising order."""
+Box = tuple[Float[np.ndarray, "3 frame"], Float[np.ndarray, "3 frame"]]
 
-_LONG_EDGE_M = 0.02
+_LONG_EDGE_M = 0.025
 _FACES_NEAR_A_PLACE = 8
 _FACES_IN_A_BOX = 16
 # It keeps a ray off the vertices that mirror its own start in a symmetric pose.
@@ -91,36 +92,44 @@ def _layout(model: BodyModel, shell: Shell) -> Layout:
     )
 
 
+def box_gap(box: Box, rows: Rows, points: Points) -> Float[np.ndarray, "point"]:
+    low, high = (corner.take(rows, 1) for corner in box)
+    return length(points - np.minimum(np.maximum(points, low), high))
+
+
 class Solid:
     """A part in some frames, in centimetres."""
 
     def __init__(self, layout: Layout, vertices: Paths) -> None:
         self._layout = layout
-        middles = (
-            vertices.take(layout.long_edges[0], 2) + vertices.take(layout.long_edges[1], 2)
-        ) / 2
-        centres = [vertices.take(cap[0], 2).mean(2, keepdims=True) for cap in layout.caps]
-        self._points = np.concatenate([vertices, middles, *centres], axis=2)
-        self._cap_radii = [
-            length(vertices.take(cap[0], 2) - centre).max(1)
-            for cap, centre in zip(layout.caps, centres, strict=True)
-        ]
-        members = self._points.take(layout.box_vertices, 2)
-        self._low, self._high = members.min(2), members.max(2)
-        self._extent = self._low.min(2), self._high.max(2)
+        middles = vertices.take(layout.long_edges, 1).mean(1)
+        rims = [vertices.take(cap[0], 1) for cap in layout.caps]
+        centres = [rim.mean(1, keepdims=True) for rim in rims]
+        self._cap_boxes = [(rim.min(1), rim.max(1)) for rim in rims]
+        self._points = np.concatenate([vertices, middles, *centres], axis=1)
+
+        low = self._points.take(layout.box_vertices[0], 1)
+        high = low.copy()
+        for members in layout.box_vertices[1:]:
+            corners = self._points.take(members, 1)
+            np.minimum(low, corners, out=low)
+            np.maximum(high, corners, out=high)
+        self._extent = low.min(1), high.max(1)
+        self._low, self._high = low.mT.copy(), high.mT.copy()
 
         # With these rows, a product with (x, y, z, 1) ranks the places by their distance.
-        self._middle = (self._extent[0] + self._extent[1]) / 2
-        places = self._points[..., : layout.near_faces.shape[-1]] - self._middle[..., None]
-        self._ranks = np.concatenate([places, np.einsum("atp,atp->tp", places, places)[None] / -2])
+        places = self._points[:, : layout.near_faces.shape[-1]]
+        self._ranks = np.empty((4, *places.mT.shape[1:]), np.float32)
+        self._ranks[:3] = places.mT
+        self._ranks[3] = np.einsum("atp,atp->tp", self._ranks[:3], self._ranks[:3]) / -2
 
     def at(self, rows: Rows, places: np.ndarray) -> Float[np.ndarray, "3 *shape"]:
-        return self._points.reshape(3, -1).take(rows * self._points.shape[2] + places, axis=1)
+        return self._points.reshape(3, -1).take(places * self._points.shape[2] + rows, axis=1)
 
     def nearest(self, rows: Rows, points: Points) -> tuple[Float[np.ndarray, "point"], Rows]:
         """The distance to the skin's faces around the nearest place, and that place."""
         probes = np.ones((len(rows), 4), np.float32)
-        probes[:, :3] = (points - self._middle[:, rows]).T
+        probes[:, :3] = points.T
         places = np.empty(len(rows), int)
         starts = np.flatnonzero(np.diff(rows, prepend=-1, append=-1)).tolist()
         for start, end in itertools.pairwise(starts):
@@ -130,26 +139,30 @@ class Solid:
 
     def holds(self, rows: Rows, points: Points) -> Bool[np.ndarray, "point"]:
         """Counts the signed crossings of a ray, among the faces of the boxes that it meets."""
-        low, high = (bound[:, rows] for bound in self._extent)
-        within = np.flatnonzero(((points > low) & (points < high)).all(0))
+        within = np.flatnonzero(box_gap(self._extent, rows, points) == 0)
         rows, starts = rows[within], points[:, within] + _NUDGE_CM
         met = self._high[0, rows] >= starts[0, :, None]
         for axis in (1, 2):
             across = starts[axis, :, None]
             met &= (self._low[axis, rows] <= across) & (self._high[axis, rows] >= across)
         rays, boxes = np.divmod(np.flatnonzero(met), met.shape[1])
-        corners = self.at(rows[rays, None], self._layout.box_faces[:, boxes])
-        corners -= starts[:, None, rays, None]
-        return np.bincount(within[rays], triangles.exits(corners).sum(1), points.shape[1]) > 0
+        faces = self._layout.box_faces.take(boxes, 1)
+        cells = faces * self._points.shape[2] + rows[rays, None]
+        # One coordinate rules out most faces, at a third of the cost of fetching them.
+        is_above = self._points[1].take(cells) > starts[1, rays, None]
+        astride = np.flatnonzero(is_above.any(0) & ~is_above.all(0))
+        rays = rays[astride // _FACES_IN_A_BOX]
+        corners = self._points.reshape(3, -1).take(cells.reshape(3, -1).take(astride, 1), 1)
+        crossings = triangles.exits(corners - starts.take(rays, 1)[:, None])
+        return np.bincount(within[rays], crossings, points.shape[1]) > 0
 
     def reaches_cap(
         self, rows: Rows, points: Points, radii: Float[np.ndarray, "point"]
     ) -> Bool[np.ndarray, "point"]:
         """Whether a ball could enter the part without touching its skin."""
         reaches = np.zeros(len(rows), bool)
-        for cap, cap_radii in zip(self._layout.caps, self._cap_radii, strict=True):
-            to_centre = length(self.at(rows, cap[2, 0]) - points)
-            if len(near := np.flatnonzero(to_centre < radii + cap_radii[rows])):
+        for cap, box in zip(self._layout.caps, self._cap_boxes, strict=True):
+            if len(near := np.flatnonzero(box_gap(box, rows, points) < radii)):
                 corners = self.at(rows[near], cap[..., None]) - points[:, None, None, near]
                 reaches[near] |= triangles.squared_distance(corners).min(0) < radii[near] ** 2
         return reaches

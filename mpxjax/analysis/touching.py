@@ -15,7 +15,7 @@ from mpxjax.analysis.solids import Rows
 
 TOUCH_CM = 2.0
 SAME_PLACE_CM = 10.0
-_DEPTH_TOLERANCE_CM = 0.05
+_DEPTH_TOLERANCE_CM = 0.1
 """A cluster that could beat the deepest vertex by no more than this is left closed."""
 
 

@@ -8,13 +8,21 @@ Corners = Float[np.ndarray, "3 corner *shape"]
 
 
 def squared_distance(corners: Corners) -> Float[np.ndarray, "*shape"]:
-    edges = corners[:, [1, 2, 0]] - corners
-    along = np.clip(-_dot(corners, edges) / np.maximum(_dot(edges, edges), 1e-12), 0, 1)
-    nearest = corners + along * edges
-    normal = _cross(edges[:, 0], edges[:, 1])
-    over_face = (_dot(_cross(corners, edges), normal[:, None]) > 0).all(0)
-    to_plane = _dot(corners[:, 0], normal) ** 2 / np.maximum(_dot(normal, normal), 1e-24)
-    return np.where(over_face, to_plane, _dot(nearest, nearest).min(0))
+    """The least of |apex + u·left + v·right|², on each edge and within the face."""
+    apex = corners[:, 0]
+    left, right = corners[:, 1] - apex, corners[:, 2] - apex
+    ll, lr, rr = _dot(left, left), _dot(left, right), _dot(right, right)
+    al, ar = _dot(apex, left), _dot(apex, right)
+    least = np.minimum(_least_on_edge(al, ll), _least_on_edge(ar, rr))
+    least = np.minimum(least, ll + 2 * al + _least_on_edge(ar - al + lr - ll, ll - 2 * lr + rr))
+
+    area = np.maximum(ll * rr - lr * lr, 1e-12)
+    u, v = (lr * ar - rr * al) / area, (lr * al - ll * ar) / area
+    # Outside the face, (u, v) falls back to the apex, which the edges have counted.
+    over_face = (u > 0) & (v > 0) & (u + v < 1)
+    u, v = u * over_face, v * over_face
+    least = np.minimum(least, u * (u * ll + 2 * (al + v * lr)) + v * (v * rr + 2 * ar))
+    return np.maximum(_dot(apex, apex) + least, 0)
 
 
 def exits(corners: Corners) -> Int[np.ndarray, "*shape"]:
@@ -27,9 +35,10 @@ def exits(corners: Corners) -> Int[np.ndarray, "*shape"]:
     return leaves.astype(np.int8) - enters
 
 
+def _least_on_edge(slope: np.ndarray, squared_length: np.ndarray) -> np.ndarray:
+    along = (-slope / np.maximum(squared_length, 1e-12)).clip(0, 1)
+    return along * (along * squared_length + 2 * slope)
+
+
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))])
+    return np.einsum("a...,a...->...", a, b)
