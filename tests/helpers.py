@@ -18,6 +18,15 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real clips are not here")
 
+# What the fixture `small_out` holds. The performer's own body is h172_m064.
+MARKUP_CLIP = "=<img src=x onerror=alert(1)>"
+SMALL, LARGE, OWN = "grid_h01_g06", "grid_h08_g07", "h172_m064"
+
+
+def missing(reason):
+    """A user may lack a tool, but CI may not."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
 
 def optional(module):
     """A user may lack an extra, but CI may not."""

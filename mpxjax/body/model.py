@@ -5,7 +5,7 @@ import functools
 import hashlib
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 import smplx_jax
 from mpxjax.body import anatomy
@@ -61,6 +61,18 @@ class BodyModel:
         return tuple(
             mesh.largest_shell(faces[labels == block]) for block in range(len(anatomy.BLOCK_NAMES))
         )
+
+    def strongest_joints(
+        self,
+    ) -> tuple[Int[np.ndarray, "vertex 4"], Float[np.ndarray, "vertex 4"]]:
+        """The four joints by which engines skin a vertex, and weights that sum to one.
+
+        Unused places hold joint 0, as glTF asks.
+        """
+        weights = np.asarray(self.arrays.weights)
+        joints = np.argsort(-weights, axis=1, kind="stable")[:, :4]
+        kept = np.take_along_axis(weights, joints, axis=1).clip(min=0).astype(np.float32)
+        return np.where(kept > 0, joints, 0), kept / kept.sum(1, keepdims=True, dtype=np.float64)
 
     def rest_joints(self, betas: Betas) -> RestJoints:
         """The joints alone, which cost far less than the mesh."""

@@ -101,7 +101,12 @@ class StoredOutput:
         body, table = self._body(name), self.manifest
         row = np.flatnonzero((table["clip"] == clip.name) & (table["body"] == name))[0]
         paths = [result_path(self.path, name, clip.name, ending) for ending in ("npz", "bvh")]
-        path = next((path for path in paths if path.exists()), paths[0])
+        path = next((path for path in paths if path.exists()), None)
+        if path is None:
+            raise InputError(
+                f"{self.path} has no npz or BVH of {clip.name} on {name}. "
+                "Retarget it with npz among the --formats."
+            )
         with about(path):
             motion = understand(path, Reading(self.model, source_body=body)).motion
             if len(motion.root) != clip.frames:

@@ -16,6 +16,7 @@ from mpxjax.body.model import BodyModel
 from mpxjax.formats.bodies import Target
 from mpxjax.formats.bvh_writer import write_bvh
 from mpxjax.formats.cache import cached_body
+from mpxjax.formats.gltf import write_glb
 from mpxjax.formats.npz import open_npz, write_npz
 from mpxjax.geometry.arrays import Values
 from mpxjax.motion.clip import Clip, Take
@@ -36,6 +37,8 @@ _SUPPORT_KEYS = {
 class _Stored:
     """A motion rounded to float32. Every format derives from these values, so all agree."""
 
+    name: str
+    """The clip's."""
     body: Body
     rotations: Float[np.ndarray, "frame 55 3"]
     trans: Float[np.ndarray, "frame 3"]
@@ -44,7 +47,12 @@ class _Stored:
     @classmethod
     def of(cls, motion: Result | Clip) -> Self:
         trans = motion.root - motion.body.rest_joints[anatomy.PELVIS]
-        return cls(motion.body, _float32(motion.rotations), _float32(trans), motion.fps)
+        name = motion.name if isinstance(motion, Clip) else motion.clip.name
+        return cls(name, motion.body, _float32(motion.rotations), _float32(trans), motion.fps)
+
+    @property
+    def pelvis(self) -> Float[np.ndarray, "frame 3"]:
+        return self.trans + np.asarray(self.body.rest_joints)[anatomy.PELVIS]
 
     def arrays(self) -> dict[str, np.ndarray]:
         poses = self.rotations.reshape(len(self.rotations), -1)
@@ -65,16 +73,23 @@ def _to_npz(path: Path, stored: _Stored) -> None:
 
 def _to_bvh(path: Path, stored: _Stored) -> None:
     rest_joints = np.asarray(stored.body.rest_joints)
-    pelvis = stored.trans + rest_joints[anatomy.PELVIS]
-    write_bvh(path, rest_joints, stored.rotations, pelvis, stored.fps)
+    write_bvh(path, rest_joints, stored.rotations, stored.pelvis, stored.fps)
 
 
-_WRITERS: dict[str, Callable[[Path, _Stored], None]] = {"npz": _to_npz, "bvh": _to_bvh}
+def _to_glb(path: Path, stored: _Stored) -> None:
+    write_glb(path, stored.name, stored.body, stored.rotations, stored.pelvis, stored.fps)
+
+
+_WRITERS: dict[str, Callable[[Path, _Stored], None]] = {
+    "npz": _to_npz,
+    "bvh": _to_bvh,
+    "glb": _to_glb,
+}
 FORMATS = tuple(_WRITERS)
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
-    """Writes a result as SMPL-X parameters (`.npz`) or as a 55-joint `.bvh`."""
+    """Writes a result as SMPL-X parameters (`.npz`), a 55-joint `.bvh` or a skinned `.glb`."""
     ending = Path(path).suffix.lower().removeprefix(".")
     if ending not in _WRITERS:
         raise InputError(f"{path}: no format has that ending. Use .{' or .'.join(FORMATS)}.")

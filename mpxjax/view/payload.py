@@ -16,9 +16,6 @@ from mpxjax.view.scene import Figure, figures, nearest_query_points
 
 Json = dict[str, Any]
 
-# three.js skins a vertex by four joints.
-_JOINTS_PER_VERTEX = 4
-
 
 def scene_payload(results: Sequence[Result]) -> Json:
     """All results are of one clip. `bodies[0]` is the performer's, and the rest follow them."""
@@ -38,14 +35,12 @@ def scene_payload(results: Sequence[Result]) -> Json:
 
 
 def _skin(model: BodyModel) -> Json:
-    weights = np.asarray(model.arrays.weights)
-    joints = np.argsort(-weights, axis=1)[:, :_JOINTS_PER_VERTEX]
-    strongest = np.take_along_axis(weights, joints, axis=1)
+    joints, weights = model.strongest_joints()
     return {
         "parents": [int(parent) for parent in model.arrays.parents],
         "faces": _packed(np.asarray(model.arrays.faces), "u4"),
         "joints": _packed(joints, "u1"),
-        "weights": _packed(strongest / strongest.sum(1, keepdims=True), "f4"),
+        "weights": _packed(weights, "f4"),
     }
 
 
