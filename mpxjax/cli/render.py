@@ -1,1 +1,135 @@
-"""render"""
+"""Draw source, copy and result as a contact sheet (.png) or an animation (.gif)."""
+
+import logging
+import math
+import re
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+from absl import flags
+from tqdm import tqdm
+
+from mpxjax._errors import InputError
+from mpxjax.cli import console, stored_flags
+from mpxjax.formats.files import user_path
+from mpxjax.view import extra, scene
+from mpxjax.view.lineup import Lineup
+
+OPERANDS = "OUT"
+
+_HEIGHTS_PX = {".png": 360, ".gif": 240}
+_USUAL_ROWS = 4
+_FASTEST_GIF_HZ = 30
+_MOST_GIF_FRAMES = 300
+_MOST_PIXELS = {".png": 60_000_000, ".gif": 500_000_000}
+"""Over all frames. Both are held in memory until they are written."""
+
+_log = logging.getLogger(__name__)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("out", None, "The .png or .gif to write.", flag_values=values)
+    stored_flags.define(values)
+    flags.DEFINE_string(
+        "frames",
+        ":",
+        "START:STOP, counted from 0, of which a sheet shows four and a GIF up to"
+        f" {_MOST_GIF_FRAMES}. A sheet also takes a list, such as 10,40,70, or worst: the frame"
+        " where the copies penetrate most.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer(
+        "height",
+        None,
+        "A row's height in pixels. By default {} in a sheet and {} in a GIF.".format(
+            *_HEIGHTS_PX.values()
+        ),
+        lower_bound=64,
+        upper_bound=2000,
+        flag_values=values,
+    )
+    flags.DEFINE_float(
+        "azimuth",
+        -35.0,
+        "Where the camera stands, in degrees: 0 faces the performer, and 90 is at their left.",
+        flag_values=values,
+    )
+
+
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    extra.require("PIL")
+    from mpxjax.view import sheets  # It imports the extra.
+
+    path = user_path(values.out or "")
+    ending = path.suffix.lower()
+    if ending not in _HEIGHTS_PX:
+        raise InputError(f"--out is {values.out or 'missing'}. Name a .png or a .gif to write.")
+    if not math.isfinite(values.azimuth):
+        raise InputError(f"--azimuth is {values.azimuth}. Give an angle in degrees.")
+    stored = stored_flags.stored_output(values, operands)
+    clip, bodies = stored_flags.chosen(values, stored)
+    figures = scene.figures(stored.results(clip, bodies))
+
+    animated, fps = ending == ".gif", figures[0].fps
+    if animated:
+        frames, ends_s = animation_frames(values.frames, len(figures[0].root), fps)
+    else:
+        frames = sheet_frames(values.frames, figures)
+    height_px = values.height or _HEIGHTS_PX[ending]
+    page = sheets.Page(Lineup(figures, frames, height_px, values.azimuth, steady=animated), clip)
+    width, height = page.size(1 if animated else len(frames))
+    pixels = width * height * (len(frames) if animated else 1)
+    if pixels > _MOST_PIXELS[ending]:
+        raise InputError(
+            f"that takes {pixels:,} pixels, and the limit is {_MOST_PIXELS[ending]:,}."
+            " Give fewer --frames or --bodies, or a smaller --height."
+        )
+    if animated:
+        progress = tqdm(frames, unit="frame", leave=False, disable=not sys.stderr.isatty())
+        sheets.write_animation(path, page, progress, ends_s)
+    else:
+        sheets.write_sheet(path, page, frames)
+    shown = f"{len(frames)} frames" if len(frames) > 1 else f"frame {frames[0]}"
+    print(console.one_line(f"Wrote {path}: {shown} of {clip}, {width} by {height} pixels."))
+    return 0
+
+
+def sheet_frames(text: str, figures: Sequence[scene.Figure]) -> list[int]:
+    count = len(figures[0].root)
+    if text == "worst":
+        depths_cm = [figure.penetration_cm for figure in figures if figure.kind == "copy"]
+        return [int(np.sum(depths_cm, axis=0).argmax())]
+    if re.fullmatch(r"\d{1,9}(,\d{1,9})*", text):
+        frames = [int(number) for number in text.split(",")]
+        if max(frames) >= count:
+            raise InputError(f"--frames has {max(frames)}. Choose from 0 to {count - 1}.")
+        return frames
+    span = _span(text, count, "START:STOP, a list such as 10,40,70, or worst")
+    # The middles of equal parts, because a clip's first frame is often a T-pose.
+    parts = np.array_split(span, min(_USUAL_ROWS, len(span)))
+    return [int(part[len(part) // 2]) for part in parts]
+
+
+def animation_frames(text: str, count: int, fps: float) -> tuple[list[int], list[float]]:
+    """The frames to show, and the time in seconds at which each gives way to the next."""
+    span = _span(text, count, "START:STOP for a GIF, such as 30:90")
+    stride = math.ceil(fps / _FASTEST_GIF_HZ)
+    if len(span) > stride * _MOST_GIF_FRAMES:
+        span = span[: stride * _MOST_GIF_FRAMES]
+        _log.warning(
+            "A GIF holds %d frames, so this one shows %d:%d. Choose another part with --frames.",
+            *(_MOST_GIF_FRAMES, span.start, span.stop),
+        )
+    frames = list(span[::stride])
+    return frames, [(end - span.start) / fps for end in (*frames[1:], span.stop)]
+
+
+def _span(text: str, count: int, forms: str) -> range:
+    match = re.fullmatch(r"(\d{0,9}):(\d{0,9})", text)
+    if not match:
+        raise InputError(f"--frames is {text!r}. Give {forms}.")
+    span = range(int(match[1] or 0), min(int(match[2] or count), count))
+    if not span:
+        raise InputError(f"--frames={text} holds no frame. Choose a part of 0:{count}.")
+    return span

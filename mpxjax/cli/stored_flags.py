@@ -1,6 +1,5 @@
 """What the commands that read an output folder share."""
 
-
 from absl import flags
 
 from mpxjax._errors import InputError

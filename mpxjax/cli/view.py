@@ -3,13 +3,12 @@
 import contextlib
 import threading
 import webbrowser
-from pathlib import Path
 
 from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import console, stored_flags
-from mpxjax.formats.files import write_text
+from mpxjax.formats.files import user_path, write_text
 from mpxjax.view.page import offline_page
 from mpxjax.view.server import Viewer
 
@@ -30,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
-    file = None if values.html is None else Path(values.html).expanduser()
+    file = None if values.html is None else user_path(values.html)
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html is {values.html!r}. Give a file name that ends in .html.")
     stored = stored_flags.stored_output(values, operands)

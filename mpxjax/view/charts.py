@@ -11,6 +11,7 @@ from mpxjax.view.summary import SizeCells
 
 _COPY_COLOUR, _RESULT_COLOUR = "#e08a3c", "#3b76b8"
 _BINS = 30
+_LEGEND_HEADROOM = 1.35
 
 
 def distributions(columns: Mapping[str, tuple[np.ndarray | None, np.ndarray]]) -> bytes:
@@ -28,9 +29,9 @@ def distributions(columns: Mapping[str, tuple[np.ndarray | None, np.ndarray]]) -
             counts, _ = np.histogram(values.clip(edges[0], edges[-1]), edges)
             caption = f"{label}, median {np.median(values):.2f}"
             axes.stairs(counts, edges, fill=True, alpha=0.65, color=colour, label=caption)
-        axes.set_ylabel("pairs")
+        axes.set(ylabel="pairs", ylim=(0, _LEGEND_HEADROOM * axes.dataLim.ymax))
         axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        axes.legend(frameon=False, fontsize=8)
+        axes.legend(frameon=False, fontsize=8, loc="upper right")
     return _svg(figure)
 
 

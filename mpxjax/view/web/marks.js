@@ -6,6 +6,7 @@ import {
 const [CONTACT, INSIDE, OUTSIDE] = ["#12a56b", "#1d2733", "#d81e3c"];
 const ARC_STEPS = 16;
 const POINT_RADIUS_M = 0.024;
+// A sole of its true size would be hidden under the foot.
 const SOLE_MARGIN = 1.3;
 
 // A convex outline that lies on the floor.

@@ -1,0 +1,151 @@
+"""Lights meshes and photographs them on a floor, with a camera that has no perspective.
+
+The stage's axes are metres to the camera's right, away from it along the floor, and up.
+"""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import ndimage
+
+from mpxjax.geometry.normals import vertex_normals
+from mpxjax.view.raster import rasterise
+
+Points = Float[np.ndarray, "vertex 3"]
+Picture = Float[np.ndarray, "row column rgb"]
+"""From zero to one."""
+
+_ELEVATION_RAD = np.radians(12.0)
+_SINE, _COSINE = np.sin(_ELEVATION_RAD), np.cos(_ELEVATION_RAD)
+STAGE_TO_VIEW = np.array([[1.0, 0.0, 0.0], [0.0, _SINE, _COSINE], [0.0, _COSINE, -_SINE]])
+"""Gives metres to the right, up the picture, and into it."""
+
+RED = np.array([1.0, 0.13, 0.1])
+
+_SAMPLES = 3
+"""A pixel is the mean of this many samples across, by as many down."""
+_KEY_LIGHT = np.array([-0.48, -0.64, 0.6])
+_BACKDROP, _LIGHT_TILE, _DARK_TILE = np.array(
+    [[0.965, 0.97, 0.98], [0.9, 0.91, 0.93], [0.83, 0.845, 0.875]]
+)
+_TILE_M = 0.5
+_FLOOR_FADE_M = (0.6, 2.6)
+_SHADOW_SLANT = np.array([0.08, 0.22])
+_CREASE_WIDTH_M, _CREASE_DEPTH_M = 0.07, 0.12
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    shape: tuple[int, int]
+    """Rows and columns."""
+    pixels_per_m: float
+    origin_px: tuple[float, float]
+    """Where the stage's origin appears: to the right, and down."""
+
+    def project(self, points: Points, samples: int = 1) -> Points:
+        """Samples to the right, samples down, and depth in metres."""
+        scale = samples * self.pixels_per_m
+        corner = samples * np.array([*self.origin_px, 0.0])
+        return points @ STAGE_TO_VIEW.T * [scale, -scale, 1.0] + corner
+
+
+@dataclasses.dataclass(frozen=True)
+class Mesh:
+    vertices: Points
+    faces: Int[np.ndarray, "face 3"]
+    colours: Float[np.ndarray, "vertex rgb"]
+    redness: Float[np.ndarray, "vertex"]
+    """From zero to one. It shows through whatever is in front."""
+
+
+def floor(
+    camera: Camera, world_to_stage: Float[np.ndarray, "2 2"], centre_m: Float[np.ndarray, "2"]
+) -> Picture:
+    """Half-metre tiles, fixed in the world. `centre_m` is the world's point at the origin."""
+    rows, columns = camera.shape
+    right_m = (np.arange(columns) + 0.5 - camera.origin_px[0]) / camera.pixels_per_m
+    away_m = (camera.origin_px[1] - np.arange(rows) - 0.5) / (camera.pixels_per_m * _SINE)
+    visibility = np.interp(away_m, _FLOOR_FADE_M, (1.0, 0.0))
+    near = visibility > 0
+    checks = np.ones((near.sum(), columns))
+    for (by_right, by_away), start_m in zip(world_to_stage.T, centre_m, strict=True):
+        world_m = start_m + by_right * right_m + by_away * away_m[near, None]
+        # An edge is a ramp about one pixel wide, so that it does not crawl in an animation.
+        pixel_m = np.hypot(by_right, by_away / _SINE) / camera.pixels_per_m
+        checks *= (np.sin(np.pi * world_m / _TILE_M) * _TILE_M / (2 * pixel_m)).clip(-1, 1)
+    tiles = _LIGHT_TILE + (checks[..., None] + 1) / 2 * (_DARK_TILE - _LIGHT_TILE)
+    picture = np.tile(_BACKDROP, (rows, columns, 1))
+    picture[near] += visibility[near, None, None] ** 2 * (tiles - _BACKDROP)
+    return picture
+
+
+def photograph(camera: Camera, meshes: list[Mesh], background: Picture) -> Picture:
+    starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes[:-1])])
+    whole = Mesh(
+        np.concatenate([mesh.vertices for mesh in meshes]),
+        np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)]),
+        np.concatenate([mesh.colours for mesh in meshes]),
+        np.concatenate([mesh.redness for mesh in meshes]),
+    )
+    rows, columns = camera.shape
+    fine = (rows * _SAMPLES, columns * _SAMPLES)
+    points = camera.project(whole.vertices, _SAMPLES)
+    seen = rasterise(points, whole.faces, fine)
+    blended = seen.blend(np.column_stack([whole.colours, _light(whole), points[:, 2]]))
+    colours, light, depths_m = blended[:, :3], blended[:, 3], blended[:, 4]
+    colours += _x_ray(points, whole, fine)[seen.pixels, None] * (RED - colours)
+
+    row, column = np.divmod(seen.pixels, fine[1])
+    pixels = row // _SAMPLES * columns + column // _SAMPLES
+
+    def pixel_means(values: Float[np.ndarray, "fragment"] | None) -> np.ndarray:
+        return np.bincount(pixels, values, rows * columns).reshape(rows, columns) / _SAMPLES**2
+
+    coverage = pixel_means(None)
+    # Skin that lies behind its surroundings is darker, which parts an arm from the trunk behind it.
+    width = max(round(_CREASE_WIDTH_M * camera.pixels_per_m / 2), 1) * 2 + 1
+    near_depth, near_coverage = (
+        ndimage.uniform_filter(layer, width).ravel()[pixels]
+        for layer in (pixel_means(depths_m), coverage)
+    )
+    creases = ((depths_m - near_depth / near_coverage) / _CREASE_DEPTH_M).clip(0, 1)
+    light *= 1 - 0.4 * creases
+    skin = np.stack([pixel_means((tone * light).clip(0, 1)) for tone in colours.T], axis=-1)
+    return skin + ((1 - coverage) * (1 - _shadow(camera, whole)))[..., None] * background
+
+
+def _x_ray(points: Points, mesh: Mesh, shape: tuple[int, int]) -> Float[np.ndarray, "sample"]:
+    """The greatest redness along each line of sight: skin that penetrates is hidden by nature."""
+    faces = mesh.faces[mesh.redness[mesh.faces].any(1)]
+    reddest_nearest = np.column_stack([points[:, :2], -mesh.redness])
+    found = rasterise(reddest_nearest, np.vstack([faces, faces[:, ::-1]]), shape)
+    redness = np.zeros(shape[0] * shape[1])
+    redness[found.pixels] = found.blend(mesh.redness[:, None])[:, 0]
+    return redness
+
+
+def _light(mesh: Mesh) -> Float[np.ndarray, "vertex"]:
+    """Matte clay under the sky and one lamp, dimmer at its outline."""
+    normals, to_camera = vertex_normals(mesh.vertices, mesh.faces), -STAGE_TO_VIEW[2]
+    sky = 0.3 + 0.09 * normals[:, 2]
+    lamp = 0.54 * ((normals @ _KEY_LIGHT + 0.2) / 1.2).clip(0)
+    fill = 0.2 * np.sqrt((normals @ to_camera).clip(0))
+    halfway = (_KEY_LIGHT + to_camera) / np.linalg.norm(_KEY_LIGHT + to_camera)
+    sheen = 0.08 * (normals @ halfway).clip(0) ** 24
+    return sky + lamp + fill + sheen
+
+
+def _shadow(camera: Camera, mesh: Mesh) -> Float[np.ndarray, "row column"]:
+    """The light lost to a wide, faint shadow of everything, and a tight one of what is low."""
+    heights_m = mesh.vertices[:, 2:].clip(0)
+    flat = np.hstack([mesh.vertices[:, :2] + heights_m * _SHADOW_SLANT, 0 * heights_m])
+    # With height as depth, the surface that is kept is the lowest. Reversed faces are undersides.
+    points = np.hstack([camera.project(flat)[:, :2], heights_m])
+    cast = rasterise(points, mesh.faces[:, ::-1], camera.shape)
+    lowest_m, lost = cast.blend(heights_m)[:, 0], np.zeros(camera.shape)
+    for darkness, reach_m, blur_m in ((0.3, 2.0, 0.06), (0.6, 0.08, 0.03)):
+        layer = np.zeros(camera.shape)
+        layer.flat[cast.pixels] = darkness * np.exp(-lowest_m / reach_m)
+        lost += ndimage.gaussian_filter(layer, blur_m * camera.pixels_per_m * np.array([0.35, 1]))
+    return lost
