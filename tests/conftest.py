@@ -4,9 +4,11 @@ import tempfile
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import mpxjax
+from helpers import LARGE, MARKUP_CLIP, SMALL, remake, with_t_pose, write_amass
 from mpxjax.cli.main import main
 
 OWNS_CACHE = pytest.StashKey[str]()
@@ -49,6 +51,19 @@ def walk():
 @pytest.fixture(scope="session")
 def heavy():
     return mpxjax.load_body("grid_h08_g07")
+
+
+@pytest.fixture(scope="session")
+def small_out(walk, tmp_path_factory):
+    """Two clips on three bodies, and a refused file. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("small")
+    raised = remake(walk, root=walk.root + np.array([5, 0, 0.52]))
+    write_amass(folder / "in" / f"{MARKUP_CLIP}.npz", with_t_pose(remake(raised, slice(40))))
+    write_amass(folder / "in/run.npz", remake(mpxjax.demo_clip("run"), slice(45)))
+    (folder / "in/<b>cut.npz").write_bytes(b"PK")
+    flags = f"--motions={folder}/in", f"--bodies={SMALL},{LARGE},1.72m:64kg", "--formats=bvh"
+    assert main(["retarget", *flags, f"--out={folder}/out"]) == 1
+    return folder / "out"
 
 
 @pytest.fixture

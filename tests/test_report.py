@@ -1,19 +1,16 @@
 import html.parser
 import importlib.util
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 import reference
-from helpers import degrees_between, optional, read_csv, remake, with_t_pose, write_amass
+from helpers import MARKUP_CLIP, OWN, SMALL, degrees_between, optional, read_csv
 from mpxjax import energy
-from mpxjax.cli.main import main
 from mpxjax.dataset.stored import StoredOutput
 from mpxjax.view import scene, summary
-
-HOSTILE = "=<img src=x onerror=alert(1)>"
-BODY = "grid_h01_g06"
 
 
 class Page(html.parser.HTMLParser):
@@ -32,19 +29,8 @@ class Page(html.parser.HTMLParser):
             self.rows[-1].append(data)
 
 
-@pytest.fixture(scope="module")
-def out(walk, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    raised = remake(walk, root=walk.root + np.array([5, 0, 0.52]))
-    write_amass(folder / "in" / f"{HOSTILE}.npz", with_t_pose(remake(raised, slice(40))))
-    (folder / "in/<b>cut.npz").write_bytes(b"PK")
-    flags = f"--motions={folder}/in", f"--bodies={BODY},grid_h08_g07,1.72m:64kg", "--formats=bvh"
-    assert main(["retarget", *flags, f"--out={folder}/out"]) == 1
-    return folder / "out"
-
-
-def test_pictures_show_what_the_manifest_measured(out, model):
-    result, own = StoredOutput(out, model).results(HOSTILE, [BODY, "h172_m064"])
+def test_pictures_show_what_the_manifest_measured(small_out, model):
+    result, own = StoredOutput(small_out, model).results(MARKUP_CLIP, [SMALL, OWN])
     source, copy, solved, _, unchanged = scene.figures([result, own])
     assert copy.penetration_cm.max() == pytest.approx(result.copy_quality["pen_max"], abs=2e-3)
     assert solved.penetration_cm.max() == pytest.approx(result.quality["pen_max"], abs=2e-3)
@@ -58,33 +44,36 @@ def test_pictures_show_what_the_manifest_measured(out, model):
         assert abs(np.median(placed.lowest())) < 0.3
 
 
-def test_the_report_holds_every_section_with_names_as_text(out, command):
+def test_the_report_holds_every_section_with_names_as_text(small_out, command, tmp_path):
     optional("matplotlib")
+    out = shutil.copytree(small_out, tmp_path / "out")
     assert command(out, name="report")[0] == 0
     page, rows = Page(out / "report.html"), read_csv(out / "manifest.csv")
     assert len(page.images) == 2 and all(
         image.startswith("data:image/svg") for image in page.images
     )
     assert [row[:2] for row in page.rows[1:4]] == [
-        ["optimised", "2"],
+        ["optimised", "4"],
         ["copy", "0"],
-        ["source", "1"],
+        ["source", "2"],
     ]
-    worst = max(rows[:2], key=lambda row: float(row["pen_max"]))
-    assert page.rows[5][:2] == [HOSTILE, worst["body"]]
-    assert page.rows[7][0].endswith("<b>cut.npz") and "truncated" in page.rows[7][1]
+    deepest_last = sorted(rows, key=lambda row: float(row["pen_max"] or 0))
+    worst = {row["clip"].lstrip("'"): row["body"] for row in deepest_last}
+    assert dict(row[:2] for row in page.rows[5:7]) == worst and MARKUP_CLIP in worst
+    assert page.rows[5][0] == deepest_last[-1]["clip"].lstrip("'")
+    assert page.rows[8][0].endswith("<b>cut.npz") and "truncated" in page.rows[8][1]
 
 
-def test_a_pairs_residuals_run_from_the_copy_to_the_result(out, model, command, tmp_path):
+def test_a_pairs_residuals_run_from_the_copy_to_the_result(small_out, model, command, tmp_path):
     optional("matplotlib")
-    flags = f"--clip={HOSTILE}", f"--bodies={BODY}", f"--out={tmp_path}/a.html"
-    assert command(out, *flags, name="report")[0] == 0
+    flags = f"--clip={MARKUP_CLIP}", f"--bodies={SMALL}", f"--out={tmp_path}/a.html"
+    assert command(small_out, *flags, name="report")[0] == 0
     page = Page(tmp_path / "a.html")
     shown = {
         row[0]: list(map(float, row[1:])) for row in page.rows if row and row[0] in energy.PAPER
     }
 
-    (result,) = StoredOutput(out, model).results(HOSTILE, [BODY])
+    (result,) = StoredOutput(small_out, model).results(MARKUP_CLIP, [SMALL])
     clip = result.clip.replace(take=result.clip.take.at_frames(np.arange(1, 41)))
     motions = (
         (clip.rotations, reference.geometric_copy(clip, result.body)),
@@ -117,19 +106,19 @@ def test_cells_take_medians_and_count_a_fall_back_as_its_copy():
     assert summary.worst_rows(manifest, 5) == [2, 3]
 
 
-def test_wrong_calls_are_explained(out, command, tmp_path, monkeypatch):
+def test_wrong_calls_are_explained(small_out, command, tmp_path, monkeypatch):
     optional("matplotlib")
-    run = json.loads((out / "run.json").read_text())
+    run = json.loads((small_out / "run.json").read_text())
     (tmp_path / "run.json").write_text(json.dumps(run | {"format_version": 99}))
     for arguments, message in (
         ([], "give one folder"),
         ([tmp_path / "nowhere"], "no run.json"),
         ([tmp_path], "Upgrade mpxjax"),
-        ([out, "--clip=walk"], "no clip 'walk'"),
-        ([out, f"--clip={HOSTILE}"], "for one pair"),
-        ([out, f"--out={out}/manifest.csv"], "ends in .html"),
+        ([small_out, "--clip=walk"], "no clip 'walk'"),
+        ([small_out, f"--clip={MARKUP_CLIP}"], "for one pair"),
+        ([small_out, f"--out={small_out}/manifest.csv"], "ends in .html"),
     ):
         status, _, errors = command(*arguments, name="report")
         assert status == 2 and message in errors
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    assert 'pip install ".[view]"' in command(out, name="report")[2]
+    assert 'pip install ".[view]"' in command(small_out, name="report")[2]
