@@ -39,8 +39,9 @@ def _part_of(joint: int) -> int:
 
 _MEMBERSHIP = np.eye(len(NAMES))[[_part_of(joint) for joint in range(len(PARENTS))]]
 _LINKS = _MEMBERSHIP.T @ _MEMBERSHIP[np.maximum(PARENTS, 0)]
-APART = (_LINKS + _LINKS.T + np.eye(len(NAMES))) == 0
-"""(part, part): neither the same nor joined. Joined parts overlap wherever their crease folds."""
+JOINED = (_LINKS + _LINKS.T > 0) & ~np.eye(len(NAMES), dtype=bool)
+"""(part, part). Joined parts overlap wherever their crease folds, so they are not tested."""
+APART = ~JOINED & ~np.eye(len(NAMES), dtype=bool)
 
 
 def shares(model: BodyModel) -> Float[np.ndarray, "vertex part"]:

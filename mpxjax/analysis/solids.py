@@ -1,7 +1,7 @@
-"""One part of the posed body as a solid: which points it holds, and how far they are from its skin.
+"""One part of the posed body as a solid: what it encloses, and how far points are from its skin.
 
 A part's rims are closed by caps. Inside is where the capped surface winds round a point, which
-neither a fold nor a narrow gap can fool. Distance is to the skin alone, as a cap is within the body.
+neither a fold nor a narrow gap can fool. Distance is to the skin alone, since caps lie in flesh.
 """
 
 import dataclasses
@@ -137,7 +137,7 @@ class Solid:
         corners = self.at(rows, self._layout.near_faces.take(places, 2)) - points[:, None, None]
         return np.sqrt(triangles.squared_distance(corners).min(0)), places
 
-    def holds(self, rows: Rows, points: Points) -> Bool[np.ndarray, "point"]:
+    def winding(self, rows: Rows, points: Points) -> Float[np.ndarray, "point"]:
         """Counts the signed crossings of a ray, among the faces of the boxes that it meets."""
         within = np.flatnonzero(box_gap(self._extent, rows, points) == 0)
         rows, starts = rows[within], points[:, within] + _NUDGE_CM
@@ -154,7 +154,10 @@ class Solid:
         rays = rays[astride // _FACES_IN_A_BOX]
         corners = self._points.reshape(3, -1).take(cells.reshape(3, -1).take(astride, 1), 1)
         crossings = triangles.exits(corners - starts.take(rays, 1)[:, None])
-        return np.bincount(within[rays], crossings, points.shape[1]) > 0
+        return np.bincount(within[rays], crossings, points.shape[1])
+
+    def by_cap(self, rows: Rows, points: Points) -> Bool[np.ndarray, "point"]:
+        return np.any([box_gap(box, rows, points) == 0 for box in self._cap_boxes], axis=0)
 
     def reaches_cap(
         self, rows: Rows, points: Points, radii: Float[np.ndarray, "point"]

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mpxjax.analysis import parts
 from mpxjax.analysis.clusters import BRANCHES, LEVELS, Tree
-from mpxjax.analysis.search import Limbs, Obstacle, Slots, joined
+from mpxjax.analysis.search import Skinned, Obstacle, Slots, joined
 from mpxjax.analysis.skinning import Figure, Frames, in_runs
 from mpxjax.analysis.solids import Rows
 
@@ -54,9 +54,9 @@ class Touching:
 def find_contacts(source: Figure, frames: Frames) -> Contacts:
     patches = {}
     for run, some in enumerate(in_runs(frames)):
-        limbs = Limbs(source, some)
+        skinned = Skinned(source, some)
         for part in range(len(parts.NAMES)):
-            if found := _patches(Obstacle(limbs, part, TOUCH_CM), limbs.tree):
+            if found := _patches(Obstacle(skinned, part, TOUCH_CM), skinned.tree):
                 patches[run, part] = found
     return Contacts(frames, patches)
 
@@ -65,19 +65,19 @@ def measure(figure: Figure, contacts: Contacts) -> Touching:
     depths, deepest = [], []
     listed, kept = [np.empty((0, 3), int)], [np.empty(0, bool)]
     for run, some in enumerate(in_runs(contacts.frames)):
-        limbs = Limbs(figure, some)
+        skinned = Skinned(figure, some)
         depths.append(np.zeros(len(some)))
         deepest.append(np.full((len(some), 2), -1))
         for part in range(len(parts.NAMES)):
             patches = contacts.patches.get((run, part))
-            obstacle = Obstacle(limbs, part, TOUCH_CM if patches else 0.0)
+            obstacle = Obstacle(skinned, part, TOUCH_CM if patches else 0.0)
             depths[-1], slots = _deeper(obstacle, depths[-1])
             rows = np.flatnonzero(slots >= 0)
-            deepest[-1][rows, 0], deepest[-1][rows, 1] = limbs.tree.limbs[slots[rows]], part
+            deepest[-1][rows, 0], deepest[-1][rows, 1] = skinned.tree.limbs[slots[rows]], part
             if patches:
                 others = np.full_like(patches.limbs, part)
                 listed.append(np.column_stack([some[patches.rows], patches.limbs, others]))
-                kept.append(_kept(obstacle, limbs, patches))
+                kept.append(_kept(obstacle, skinned, patches))
     return Touching(*map(np.concatenate, (depths, deepest, listed, kept)))
 
 
@@ -106,10 +106,10 @@ def _patches(obstacle: Obstacle, tree: Tree) -> _Patches | None:
     return _Patches(*np.divmod(keys, len(parts.NAMES)), table)
 
 
-def _kept(obstacle: Obstacle, limbs: Limbs, patches: _Patches) -> Bool[np.ndarray, "contact"]:
+def _kept(obstacle: Obstacle, skinned: Skinned, patches: _Patches) -> Bool[np.ndarray, "contact"]:
     count = len(patches.rows)
     # One more contact, with an empty patch, stands for the limbs that touched nothing.
-    numbers = np.full((len(limbs.frames), len(parts.NAMES)), count)
+    numbers = np.full((len(skinned.frames), len(parts.NAMES)), count)
     numbers[patches.rows, patches.limbs] = np.arange(count)
     places = np.pad(patches.places.toarray(), ((0, 1), (0, 0)))
     in_patch = [places > 0]
@@ -118,11 +118,11 @@ def _kept(obstacle: Obstacle, limbs: Limbs, patches: _Patches) -> Bool[np.ndarra
     kept = np.zeros(count + 1, bool)
 
     def needed(level: int, rows: Rows, slots: Slots) -> Float[np.ndarray, "point"]:
-        contacts = numbers[rows, limbs.tree.limbs[slots]]
+        contacts = numbers[rows, skinned.tree.limbs[slots]]
         return np.where(in_patch[level][contacts, slots] & ~kept[contacts], -TOUCH_CM, np.inf)
 
     for found in obstacle.search(needed):
-        contacts = numbers[found.rows, limbs.tree.limbs[found.slots]]
+        contacts = numbers[found.rows, skinned.tree.limbs[found.slots]]
         before = places[contacts, found.slots] - 1
         near = (before >= 0) & (found.depths_cm >= -TOUCH_CM)
         moved_cm = obstacle.between_cm(found.rows[near], found.places[near], before[near])

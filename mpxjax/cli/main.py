@@ -7,7 +7,7 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import console, inspect, render, report, retarget, view
+from mpxjax.cli import console, evaluate, inspect, render, report, retarget, view
 
 _COMMANDS = {
     "retarget": retarget,
@@ -15,6 +15,7 @@ _COMMANDS = {
     "view": view,
     "render": render,
     "report": report,
+    "evaluate": evaluate,
 }
 _FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
 

@@ -24,20 +24,24 @@ _FIGURES = {
 }
 
 
+def frame_bar(frames: int) -> tqdm:
+    is_terminal = sys.stderr.isatty()
+    return tqdm(
+        total=frames,
+        unit=" frames",
+        bar_format=_BAR if is_terminal else _BAR + "\n",
+        smoothing=0.05,
+        mininterval=0.2 if is_terminal else 10.0,
+        miniters=1,
+        disable=not frames,
+    )
+
+
 class Progress:
     """A `dataset.run.Observer` for a terminal, or for the log file of a cluster job."""
 
     def __init__(self, frames: int) -> None:
-        is_terminal = sys.stderr.isatty()
-        self._bar = tqdm(
-            total=frames,
-            unit=" frames",
-            bar_format=_BAR if is_terminal else _BAR + "\n",
-            smoothing=0.05,
-            mininterval=0.2 if is_terminal else 10.0,
-            miniters=1,
-            disable=not frames,
-        )
+        self._bar = frame_bar(frames)
         self._start = time.perf_counter()
         self._frames = 0
         self._statuses: collections.Counter[object] = collections.Counter()

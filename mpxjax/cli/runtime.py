@@ -24,7 +24,7 @@ def start_devices() -> Devices:
     chosen = jax.config.values["jax_num_cpu_devices"]
     if chosen < 0 and "device_count" not in os.getenv("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):  # The caller has started JAX already.
-            jax.config.update("jax_num_cpu_devices", _usable_cores())
+            jax.config.update("jax_num_cpu_devices", usable_cores())
     try:
         return tuple(jax.local_devices())
     except (RuntimeError, AssertionError):
@@ -41,5 +41,5 @@ def describe(devices: Devices) -> str:
     return f"{len(devices)} x {kind}"
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

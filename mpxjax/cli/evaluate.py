@@ -1,0 +1,110 @@
+"""Score an output folder on the skinned mesh."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+
+import numpy as np
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax.analysis.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
+from mpxjax.cli import progress, runtime, stored_flags
+from mpxjax.dataset.manifest import COLUMNS
+from mpxjax.dataset.stored import StoredOutput
+from mpxjax.formats.files import user_path
+
+OPERANDS = "OUT"
+
+_log = logging.getLogger(__name__)
+
+_FRAMES_A_WORKER = 1000
+"""Fewer are judged sooner than a worker starts."""
+# Each measure's label, and the percentile at its bad end.
+_ROWS = {
+    "penetration_cm": ("limb penetration, cm", 95),
+    "floor_cm": ("below the floor, cm", 95),
+    "hover_cm": ("hover, cm", 95),
+    "slide_cm": ("slide, cm/frame", 95),
+    "contacts_kept": ("self-contacts kept (5th)", 5),
+    "jitter": ("jitter, cm/frame^2", 95),
+    "jitter_ratio": ("worst jitter over the copy's", 95),
+    "change_deg": ("change of pose, deg", 95),
+    "root_change_cm": ("change of root, cm", 95),
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    stored_flags.define(values)
+    flags.DEFINE_string(
+        "out", None, "The table to write. Default: OUT/evaluation.csv.", flag_values=values
+    )
+
+
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    stored = stored_flags.stored_output(values, operands)
+    table = user_path(values.out) if values.out else stored.path / "evaluation.csv"
+    own_tables = {(stored.path / f"{name}.csv").resolve() for name in COLUMNS}
+    if table.suffix.lower() != ".csv" or table.resolve() in own_tables:
+        raise InputError(f"--out is {values.out!r}. Give a .csv file that retarget did not write.")
+    _ = stored.model, stored.bodies  # A fault in these is one wrong call, not one for each pair.
+
+    frames = _chosen_pairs(stored, values.clip, values.bodies)
+    bodies_by_clip: dict[str, list[str]] = {}
+    for clip, body in frames:
+        bodies_by_clip.setdefault(clip, []).append(body)
+    total = sum(frames.values())
+    workers = min(runtime.usable_cores(), len(bodies_by_clip), total // _FRAMES_A_WORKER)
+    judged = []
+    try:
+        with progress.frame_bar(total) as bar:
+            for verdict in evaluate(stored, bodies_by_clip, workers):
+                if verdict.error is None:
+                    judged.append(verdict)
+                else:
+                    _log.error("Skipped %s on %s: %s", verdict.clip, verdict.body, verdict.error)
+                bar.update(frames[verdict.clip, verdict.body])
+    except BrokenExecutor:
+        _log.error("A worker was killed, perhaps for lack of memory. Run on fewer cores.")
+        return 1
+    write_evaluation(table, judged)
+    print(f"{_summary(judged)}\n\nWrote {table}")
+    return int(len(judged) < len(frames))
+
+
+def _chosen_pairs(
+    stored: StoredOutput, clip: str | None, bodies: list[str] | None
+) -> dict[tuple[str, str], int]:
+    """The frames of each (clip, body). By default, of every pair."""
+    manifest = stored.manifest
+    if not len(manifest["clip"]):
+        raise InputError(f"{stored.path} holds no results. See its refused.csv.")
+    known = stored.bodies_of(clip) if clip else list(dict.fromkeys(manifest["body"]))
+    if missing := [body for body in bodies or () if body not in known]:
+        raise InputError(
+            f"{clip or stored.path} has no result on {missing[0]!r}. "
+            f"Its first bodies are: {', '.join(known[:8])}."
+        )
+    rows = zip(manifest["clip"], manifest["body"], np.nan_to_num(manifest["frames"]), strict=True)
+    return {
+        (name, body): int(frames)
+        for name, body, frames in rows
+        if clip in (None, name) and (not bodies or body in bodies)
+    }
+
+
+def _summary(verdicts: Sequence[Verdict]) -> str:
+    lines = [
+        f"{f'Pairs judged: {len(verdicts)}':30}" + "".join(f"{kind:>16}" for kind in PREFIXES),
+        " " * 30 + f"{'median':>9}{'95th':>7}" * len(PREFIXES),
+    ]
+    for measure, (label, percentile) in _ROWS.items():
+        line, digits = f"  {label:28}", 3 if measure == "slide_cm" else 2
+        for prefix in PREFIXES.values():
+            scores = np.array([verdict.scores[prefix + measure] for verdict in verdicts])
+            scores = scores[~np.isnan(scores)]
+            figures = np.percentile(scores, [50, percentile]) if len(scores) else ()
+            middle, tail = [f"{figure:.{digits}f}" for figure in figures] or ("-", "-")
+            line += f" {middle:>8} {tail:>6}"
+        lines.append(line)
+    return "\n".join(lines)
