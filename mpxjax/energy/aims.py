@@ -106,8 +106,8 @@ def take_aim(
     more_lean_deg: tuple[Float[Array, ""], Float[Array, ""]],
 ) -> Aims:
     """`stride` is the ratio of leg lengths. `more_lean_deg` is forward, and of the mean sway."""
-    feet, ankles = surface.foot_points_cm(physique.skin, copy.joints), copy.ankles
-    grips = footwork.gripping_points_cm(habits.footwork, feet)
+    feet = footwork.read_feet(physique.skin, timeline, copy.joints, habits.footwork)
+    grips, ankles = feet.grips_cm, copy.ankles
     shift = footwork.settling_shift_cm(habits.footwork, timeline, feet)
 
     upright, (forward, left) = habits.upright, trunk_lean_deg(copy)

@@ -6,8 +6,9 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from mpxjax.body.physique import Physique
+from mpxjax.body.skin import Skin
 from mpxjax.energy import surface
-from mpxjax.energy.frames import Timeline
+from mpxjax.energy.frames import Timeline, map_tiles
 from mpxjax.geometry.arrays import ramp
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.geometry.vectors import Vec3
@@ -34,36 +35,62 @@ class Footwork(struct.PyTreeNode):
     """The skin point that grips until the next frame. It travels from heel to toe in a step."""
 
 
+class Feet(struct.PyTreeNode):
+    """What some motion does with the feet. The axes are (foot, frame)."""
+
+    lowest_cm: Float[Array, "foot frame"]
+    grips_cm: Vec3
+    """Where the gripping points are."""
+    slip_cm: Vec3
+    """How far they move by the next frame."""
+
+
 def find_footwork(
     physique: Physique, timeline: Timeline, joints: Rigid, planted: Float[Array, "foot frame"]
 ) -> Footwork:
     size = physique.measures.leg_m / _REFERENCE_LEG_M
-    feet = surface.foot_points_cm(physique.skin, joints) * (1 / size)
-    lowest = feet.z.min(1)
-    above_sole = jax.nn.relu(feet.z - lowest[:, None] - _SOLE_CM)
 
-    def stillest(step: int) -> tuple[Array, Array]:
-        other = timeline.shifted(step)
-        elapsed = jnp.abs(other - jnp.arange(timeline.frames)).astype(lowest.dtype)
-        speed = (feet[..., other] - feet).norm() * (timeline.rate / timeline.lag)
+    def stillest(tile: tuple[Rigid, Rigid]) -> tuple[Array, Array, Array]:
+        now, then = (surface.foot_points_cm(physique.skin, part) * (1 / size) for part in tile)
+        lowest = now.z.min(1)
+        above_sole = jax.nn.relu(now.z - lowest[:, None] - _SOLE_CM)
+        speed = (then - now).norm() * (timeline.rate / timeline.lag)
         negated, point = surface.greatest_with_index(-speed - 4 * above_sole, 1)
-        # At a clip's end there is no frame to compare with on this side.
-        return jnp.where(elapsed[None] > 0, -negated[:, 0], jnp.inf), point[:, 0]
+        return lowest, -negated[:, 0], point[:, 0]
 
-    (arriving, _), (leaving, points) = stillest(-timeline.lag), stillest(timeline.lag)
-    speed = jnp.nan_to_num(jnp.minimum(arriving, leaving), posinf=0.0)
+    def towards(step: Array) -> tuple[Array, Array, Array]:
+        other = timeline.shifted(step)
+        lowest, speed, point = map_tiles(stillest, (joints, joints[:, other]))
+        # At a clip's end there is no frame to compare with on this side.
+        return (
+            lowest,
+            jnp.where((other != jnp.arange(timeline.frames))[None], speed, jnp.inf),
+            point,
+        )
+
+    (lowest, _), speeds, (_, points) = jax.lax.map(towards, timeline.lag * jnp.array([-1, 1]))
+    speed = jnp.nan_to_num(speeds.min(0), posinf=0.0)
     still = ramp(lowest, *_HEIGHT_CM[::-1]) * ramp(speed, *_SPEED_CM_PER_FRAME[::-1])
     # The source's own contacts bridge the noise of a poor capture, but their ends are generous.
     before, after = (planted[:, timeline.shifted(side * timeline.lag)] for side in (-1, 1))
     return Footwork(jnp.maximum(still, before * planted * after) * timeline.mask[None], points)
 
 
-def gripping_points_cm(footwork: Footwork, feet_cm: Vec3) -> Vec3:
-    """From (foot, point, frame) to (foot, frame)."""
-    return feet_cm.map(lambda axis: jnp.take_along_axis(axis, footwork.points[:, None], 1)[:, 0])
+def read_feet(skin: Skin, timeline: Timeline, joints: Rigid, footwork: Footwork) -> Feet:
+    def of_tile(tile: tuple[Rigid, Array, Array]) -> tuple[Array, Vec3, Vec3]:
+        feet = surface.foot_points_cm(skin, tile[0])
+        gripping, gripped = (
+            feet.map(lambda axis, at=at: jnp.take_along_axis(axis, at[:, None], 1)[:, 0])
+            for at in tile[1:]
+        )
+        return feet.z.min(1), gripping, gripped
+
+    earlier = footwork.points[:, timeline.shifted(-1)]
+    lowest, gripping, gripped = map_tiles(of_tile, (joints, footwork.points, earlier))
+    return Feet(lowest, gripping, gripped[:, timeline.shifted(1)] - gripping)
 
 
-def settling_shift_cm(footwork: Footwork, timeline: Timeline, feet_cm: Vec3) -> Vec3:
+def settling_shift_cm(footwork: Footwork, timeline: Timeline, feet: Feet) -> Vec3:
     """The least (foot, frame) shift that puts a gripping foot on the floor and holds it still.
 
     Each axis is a chain of springs along time: stiff ones undo the slip or the height where the
@@ -71,7 +98,7 @@ def settling_shift_cm(footwork: Footwork, timeline: Timeline, feet_cm: Vec3) -> 
     """
     grip, mask = footwork.grip, timeline.mask[None]
     following = timeline.shifted(1)
-    slip = gripping_points_cm(footwork, feet_cm[..., following] - feet_cm)
+    slip, lowest = feet.slip_cm, feet.lowest_cm
     linked = mask * (following > jnp.arange(timeline.frames)).astype(mask.dtype)[None]
     fade = (_FADE_FRAMES * timeline.rate) ** 2
 
@@ -84,7 +111,7 @@ def settling_shift_cm(footwork: Footwork, timeline: Timeline, feet_cm: Vec3) -> 
     along = _solve_chain(
         jnp.ones_like(grip), linked * fade + hold, pulls - jnp.roll(pulls, 1, axis=1)
     )
-    lowest, press = feet_cm.z.min(1), against(2 * _FADE_FRAMES * timeline.rate**0, grip)
+    press = against(2 * _FADE_FRAMES, grip)
     links = jnp.broadcast_to(linked * fade, grip.shape)
     rise = _solve_chain(1 + press, links, (-press * lowest)[..., None])[..., 0]
     return Vec3(along[..., 0], along[..., 1], jnp.maximum(rise, -lowest) * mask)

@@ -54,7 +54,7 @@ class Timeline(struct.PyTreeNode):
         first = jnp.argmax(self.mask)
         return jnp.clip(frames, first, first + jnp.count_nonzero(self.mask) - 1)
 
-    def shifted(self, step: int) -> Int[Array, "frame"]:
+    def shifted(self, step: int | Int[Array, ""]) -> Int[Array, "frame"]:
         """For each frame, the one `step` later, as far as the real frames go."""
         return self.nearest_real(jnp.arange(self.frames) + step)
 

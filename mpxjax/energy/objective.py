@@ -31,9 +31,9 @@ PAPER: FrozenDict[str, float] = FrozenDict(
 
 REFINED: FrozenDict[str, float] = FrozenDict(
     manner=0.01,
-    steadiness=0.1,
-    clearance=0.5,
-    touch=0.3,
+    steadiness=0.3,
+    clearance=1.0,
+    touch=1.0,
     floor=2.0,
     resting=0.05,
     footing=1.0,

@@ -1,11 +1,13 @@
 """How deep the points of one solid lie inside another."""
 
 import dataclasses
+import functools
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mpxjax.body import anatomy
 from mpxjax.body.physique import Physique
@@ -15,6 +17,8 @@ from mpxjax.geometry import fields
 from mpxjax.geometry.arrays import Values, materialise
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.geometry.vectors import Vec3
+
+_PROBES_AT_ONCE = 7
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,12 +31,10 @@ class Probes:
     """Whether these use the skin's points and the bending trunk, or the published rigid blocks."""
 
     def __getitem__(self, chosen: Int[Values, "probe"]) -> Self:
-        movers, obstacles = (jnp.asarray(solids)[chosen] for solids in self._solids)
+        movers, obstacles = (
+            jnp.asarray(solids)[chosen] for solids in (self.movers, self.obstacles)
+        )
         return dataclasses.replace(self, movers=movers, obstacles=obstacles)
-
-    @property
-    def _solids(self) -> tuple[Values, Values]:
-        return self.movers, self.obstacles
 
     @property
     def carriers(self) -> tuple[Int[Array, "probe"], Int[Array, "probe"]]:
@@ -76,10 +78,54 @@ def relative_frames(
     return materialise(mover.seen_from(obstacle))[:, None]
 
 
-def pair_depths_cm(physique: Physique, joints: Rigid) -> Float[Array, "pair frame"]:
-    """The deepest point of each pair of blocks, in either direction."""
-    deepest = map_tiles(lambda tile: BLOCKS.depths_cm(physique, tile).max(1), joints)
-    return deepest.reshape(2, -1, deepest.shape[-1]).max(0)
+def pair_depths_cm(
+    physique: Physique, joints: Rigid, mask: Float[Array, "frame"]
+) -> Float[Array, "pair frame"]:
+    """The deepest point of each pair of blocks in either direction, or zero if they are apart.
+
+    It is exact in the frames that `mask` marks. Only pairs whose boxes meet there are looked up.
+    """
+
+    def of_tile(tile: tuple[Rigid, Array]) -> Float[Array, "probe frame"]:
+        joints, mask = tile
+        near = (_boxes_meet(physique, joints) & (mask[None] > 0)).any(1)
+        nearest_first = jnp.argsort(~near)
+
+        def deepest(probes: Array) -> Array:
+            return jax.lax.cond(
+                near[probes[0]],
+                lambda: BLOCKS[probes].depths_cm(physique, joints).max(1),
+                lambda: jnp.zeros((_PROBES_AT_ONCE, len(mask)), mask.dtype),
+            )
+
+        depths = jax.lax.map(deepest, nearest_first.reshape(-1, _PROBES_AT_ONCE))
+        return depths.reshape(len(near), -1)[jnp.argsort(nearest_first)]
+
+    depths = map_tiles(of_tile, (joints, mask))
+    return depths.reshape(2, -1, len(mask)).max(0, initial=0.0)
+
+
+def _boxes_meet(physique: Physique, joints: Rigid) -> Bool[Array, "probe frame"]:
+    """False where one of six axes parts the box of a mover's points from its obstacle's grid."""
+    grids, points = physique.fields_cm, jnp.asarray(physique.query_points_cm)
+    far_corners = grids.corners + (grids.distances.shape[-1] - 1) * grids.spacings
+
+    def box(low: Values, high: Values, solids: Values) -> list[Vec3]:
+        return [Vec3.from_array(part / 2)[solids, None] for part in (high + low, high - low)]
+
+    centre, half = box(points.min(1), points.max(1), BLOCKS.movers)
+    grid_centre, grid_half = box(grids.corners, far_corners, BLOCKS.obstacles)
+    relative = relative_frames(joints, *BLOCKS.carriers)[:, 0]
+    units = [Vec3.from_array(unit) for unit in jnp.eye(3, dtype=points.dtype)]
+    gap, axes = materialise(
+        (relative.apply(centre) - grid_centre, [relative.rotation.rotate(unit) for unit in units])
+    )
+
+    def parts(along: Vec3) -> Array:
+        reach = Vec3(*(jnp.abs(along.dot(axis)) for axis in axes)).dot(half)
+        return jnp.abs(gap.dot(along)) > reach + along.map(jnp.abs).dot(grid_half)
+
+    return ~functools.reduce(jnp.logical_or, map(parts, [*units, *axes]))
 
 
 def both_ways(per_pair: Float[Array, "pair"]) -> Float[Array, "probe"]:

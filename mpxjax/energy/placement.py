@@ -14,9 +14,6 @@ from mpxjax.geometry.arrays import combine_rows, materialise, safe_arctan2, safe
 from mpxjax.geometry.rotations import Quat, Rigid
 from mpxjax.geometry.vectors import Vec3
 
-# A still clip has no effort to compare with. This floor is 0.01 cm per frame² on an 80 cm leg.
-_LEAST_EFFORT = (0.01 / 80) ** 2
-
 
 class Placement(struct.PyTreeNode):
     """Centimetres, Z up, with the floor at zero. Frames are the last axis."""
@@ -79,11 +76,11 @@ def centre_of_mass_cm(physique: Physique, placement: Placement) -> Vec3:
 
 def acceleration_effort(
     physique: Physique, timeline: Timeline, placement: Placement
-) -> Float[Array, ""]:
+) -> Float[Array, "frame-2*lag"]:
     """Mass-weighted squared acceleration of the blocks, in (leg lengths per frame²)²."""
     squares = timeline.acceleration(placement.centres_cm).squared_norm()
     leg_cm = CM_PER_M * physique.measures.leg_m
-    return timeline.mean(mass_fractions(physique) * squares, order=2) / leg_cm**2 + _LEAST_EFFORT
+    return jnp.sum(mass_fractions(physique) * squares, axis=0) / leg_cm**2
 
 
 def trunk_lean_deg(placement: Placement) -> tuple[Float[Array, "frame"], Float[Array, "frame"]]:

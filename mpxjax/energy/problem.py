@@ -30,13 +30,13 @@ class Problem(struct.PyTreeNode):
     """Of the target body."""
     copy_root_cm: Vec3
     """(frame,)."""
-    copy_lean_deg: Float[Array, "frame"]
-    """The copy's forward lean."""
+    copy_lean_deg: Float[Array, "2 frame"]
+    """Forward, and to the left."""
     anchors_cm: Vec3
     """Where each toe belongs while it is pinned: (foot, frame), on the floor."""
     allowance_cm: Float[Array, "pair"]
-    lean_targets_deg: Float[Array, "2"]
-    """Mean forward and side lean."""
+    more_lean_deg: Float[Array, "2"]
+    """What hip width adds to mean forward and side lean."""
     aims: Aims
 
     @property
@@ -83,24 +83,19 @@ def adapt(source: Source, physique: Physique) -> Problem:
     hover = masked_quantile(_lowest_cm(physique, copy), source.grounded, 0.5)
     root, copy = root.replace(z=root.z - hover), copy.raised(-hover)
 
-    forward, left = trunk_lean_deg(copy)
     wider_m = target.hip_width_m - performer.hip_width_m
     more_lean = FORWARD_LEAN_DEG_PER_M * wider_m, SIDE_LEAN_DEG_PER_M * wider_m
-    lean_targets = [
-        timeline.mean(forward) + more_lean[0],
-        jnp.maximum(timeline.mean(jnp.abs(left)) + more_lean[1], 0.0),
-    ]
     inherited = jnp.maximum(source.overlap_cm, physique.rest_overlap_cm)
     return Problem(
         source=source,
         physique=physique,
         copy_root_cm=root,
-        copy_lean_deg=forward,
+        copy_lean_deg=jnp.stack(trunk_lean_deg(copy)),
         anchors_cm=copy.toes_cm.on_floor().map(
             lambda path: jax.vmap(_interval_means)(path, source.pinned)
         ),
         allowance_cm=jnp.maximum(inherited, LEAST_ALLOWANCE_CM),
-        lean_targets_deg=jnp.stack(lean_targets),
+        more_lean_deg=jnp.stack(more_lean),
         aims=take_aim(
             source.habits,
             physique,

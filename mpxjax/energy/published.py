@@ -33,6 +33,8 @@ _CORRECTION_SMOOTHNESS = 0.02 / 0.05
 _VERTICAL_FIDELITY = 0.3
 _BALANCE_MARGIN_CM = 2.0
 _EFFORT_BUDGET = 1.25
+# A still clip has no effort to compare with. This floor is 0.01 cm per frame² on an 80 cm leg.
+_LEAST_EFFORT = (0.01 / 80) ** 2
 
 
 def fidelity(problem: Problem, pose: Pose) -> Scalar:
@@ -109,7 +111,7 @@ def effort(problem: Problem, pose: Pose) -> Scalar:
 
 def lean(problem: Problem, pose: Pose) -> Scalar:
     """Mean forward and side lean against the targets that hip width sets, in deg²."""
-    return jnp.sum((mean_lean_deg(problem, pose) - problem.lean_targets_deg) ** 2)
+    return jnp.sum((mean_lean_deg(problem, pose) - lean_targets_deg(problem)) ** 2)
 
 
 def excess_cm2(excess_cm: Float[Array, "probe point frame"]) -> Float[Array, "frame"]:
@@ -143,12 +145,23 @@ def support_radius_cm(physique: Physique) -> Values:
 
 
 def effort_ratio(problem: Problem, pose: Pose) -> Scalar:
-    source = problem.source
-    return acceleration_effort(problem.physique, source.timeline, pose) / source.effort
+    timeline = problem.source.timeline
+    ours = acceleration_effort(problem.physique, timeline, pose)
+    theirs = problem.source.effort[: len(ours)]
+    return (timeline.mean(ours, order=2) + _LEAST_EFFORT) / (
+        timeline.mean(theirs, order=2) + _LEAST_EFFORT
+    )
+
+
+def lean_targets_deg(problem: Problem) -> Float[Array, "2"]:
+    """Mean forward and side lean."""
+    mean, (forward, left) = problem.source.timeline.mean, problem.copy_lean_deg
+    more_forward, more_side = problem.more_lean_deg
+    return jnp.stack([mean(forward) + more_forward, relu(mean(jnp.abs(left)) + more_side)])
 
 
 def mean_lean_deg(problem: Problem, pose: Pose) -> Float[Array, "2"]:
     """Mean forward and side lean."""
     forward, left = trunk_lean_deg(pose)
-    angles = unwrapped_deg(forward, problem.copy_lean_deg), jnp.abs(left)
+    angles = unwrapped_deg(forward, problem.copy_lean_deg[0]), jnp.abs(left)
     return jnp.stack([problem.source.timeline.mean(angle) for angle in angles])

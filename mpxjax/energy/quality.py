@@ -13,7 +13,8 @@ from mpxjax.energy.published import Scalar
 def quality(problem: Problem, pose: Pose) -> dict[str, Scalar]:
     source, timeline = problem.source, problem.source.timeline
     real = timeline.mask[None]
-    excess_cm = pair_depths_cm(problem.physique, pose.joints) - problem.allowance_cm[:, None]
+    depths_cm = pair_depths_cm(problem.physique, pose.joints, timeline.mask)
+    excess_cm = depths_cm - problem.allowance_cm[:, None]
     unbalanced = (published.imbalance_cm(problem, pose) > 0).astype(real.dtype)
     stance = timeline.throughout(source.pinned, order=2)
     jitter = timeline.acceleration(pose.toes_cm).norm()
@@ -27,5 +28,5 @@ def quality(problem: Problem, pose: Pose) -> dict[str, Scalar]:
         "rot_dev_max": jnp.max(real * turns_deg),
         "root_dev": timeline.mean(pose.root_offset_cm.norm()),
         "lean_fwd": published.mean_lean_deg(problem, pose)[0],
-        "lean_fwd_tgt": problem.lean_targets_deg[0],
+        "lean_fwd_tgt": published.lean_targets_deg(problem)[0],
     }

@@ -46,7 +46,8 @@ class Source(struct.PyTreeNode):
     """Lower and upper limits of the rotation vectors about the means: (joint, 1) each."""
     overlap_cm: Float[Array, "pair"]
     """The 95th percentile over frames of each pair's depth."""
-    effort: Float[Array, ""]
+    effort: Float[Array, "frame"]
+    """Of the second difference that starts at each frame."""
     habits: Habits
 
 
@@ -74,7 +75,8 @@ def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Sou
         )
         return farthest.map(lambda angles: angles + RANGE_MARGIN_RAD) * sign
 
-    depths = pair_depths_cm(physique, placement.joints)
+    depths = pair_depths_cm(physique, placement.joints, timeline.mask)
+    effort = acceleration_effort(physique, timeline, placement)
     heading = safe_arctan2(hips.y, hips.x)
     planted = (real[None] & take.support.planted.T).astype(root.dtype)
     return Source(
@@ -90,6 +92,6 @@ def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Sou
         mean_rotations=means,
         range_rad=(extreme(-1.0), extreme(1.0)),
         overlap_cm=masked_quantile(depths, real, INHERITED_QUANTILE),
-        effort=acceleration_effort(physique, timeline, placement),
+        effort=jnp.pad(effort, (0, timeline.frames - len(effort))),
         habits=find_habits(physique, timeline, placement, planted, heading),
     )

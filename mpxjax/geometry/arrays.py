@@ -19,7 +19,7 @@ def materialise(tree: Tree) -> Tree:
 
     XLA otherwise fuses a cheap producer into each of its consumers. Along a chain of rotations,
     where every component feeds every component of the next, that repeats work exponentially.
-    On a CPU under JAX 0.10 it takes effect only in programs built by `solve.program`.
+    On a CPU under JAX 0.10 it takes effect only in programs built by `solve.runner`.
     """
     return jax.lax.optimization_barrier(tree)
 

@@ -1,135 +1,187 @@
-"""Streams pairs through the solver: batches of one shape, a retry, and the fall-back."""
+"""Streams pairs through the stages of a solve: batches of one shape, a retry, and the fall-back."""
 
 import collections
 import dataclasses
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import jax
 import numpy as np
 
-from mpxjax._errors import InputError
 from mpxjax.body.body import Body
-from mpxjax.energy.objective import PAPER, Weights
+from mpxjax.energy.frames import knot_frames
 from mpxjax.energy.problem import check_same_model
-from mpxjax.energy.source import Source
+from mpxjax.energy.source import Source, analyse
 from mpxjax.motion.clip import Clip
 from mpxjax.solve import program, result
-from mpxjax.solve.adam import Schedule
+from mpxjax.solve.descent import Schedule
+from mpxjax.solve.method import DEFAULT_PRESET, Method, choose_method
 from mpxjax.solve.padding import Padded, pad
-from mpxjax.solve.program import Devices, Outcome
+from mpxjax.solve.program import Outcome
 from mpxjax.solve.result import Result
+from mpxjax.solve.runner import Runner, first_device
+from mpxjax.solve.windows import Windows, choose_windows
 
-PRESETS: dict[str, Weights] = {"paper": PAPER}
-DEFAULT_PRESET = "paper"
-SOLVERS = ("adam",)
-
-# A CPU core does best with one pair, which stays in its cache. An accelerator needs many.
-_ACCELERATOR_FRAMES = 16_384
-_ACCELERATOR_PAIRS = 64
+_QUEUED_A_LANE = 4
+_UNTIL_DONE = np.iinfo(np.int32).max
 
 
-def retarget(clip: Clip, body: Body, *, preset: str = DEFAULT_PRESET) -> Result:
+def retarget(
+    clip: Clip,
+    body: Body,
+    *,
+    preset: str = DEFAULT_PRESET,
+    weights: Mapping[str, float] | None = None,
+    solver: str | None = None,
+) -> Result:
     """Moves a clip onto a body.
 
-    The first call for each padded length and frame rate compiles a program.
+    The first call compiles the solver, and each new padded length or frame rate a smaller part.
 
     Args:
         clip: the source motion.
         body: the target, of the same model as the clip's body.
-        preset: the objective. `paper` is the published one.
+        preset: the objective: `refined`, or the published `paper`.
+        weights: changes to the preset's weights, by the names of the terms.
+        solver: `lbfgs` or `adam`. By default `refined` uses the first and `paper` the second.
     """
-    if preset not in PRESETS:
-        raise InputError(f"no preset is called {preset!r}. Choose from {', '.join(PRESETS)}.")
-    return next(retarget_pairs([(clip, body)], PRESETS[preset], (jax.local_devices()[0],)))
+    method = choose_method(preset, weights, solver)
+    (only,) = retarget_pairs([(clip, body)], method, first_device())
+    return only
 
 
 def retarget_pairs(
-    pairs: Iterable[tuple[Clip, Body]], weights: Weights, devices: Devices
+    pairs: Iterable[tuple[Clip, Body]],
+    method: Method,
+    runner: Runner,
+    keep: Callable[[Result], None] = lambda result: None,
 ) -> Iterator[Result]:
-    """One result for each pair, in no fixed order. Neighbours with one clip share its analysis."""
-    batcher = _Batcher(weights, devices)
-    latest: _Job | None = None
-    for clip, body in pairs:
-        check_same_model(clip, body)
-        if result.is_own_body(clip, body):
-            yield result.unchanged(clip, body)
-            continue
-        if latest is None or latest.clip is not clip:
-            padded = pad(clip.take)
-            source = program.analyse_clip(clip, padded, devices[0].platform)
-            latest = _Job(clip, body, padded, jax.device_get(source), Schedule())
-        batcher.add(dataclasses.replace(latest, body=body))
-        yield from batcher.advance()
-    yield from batcher.drain()
+    """One result for each pair, in no fixed order. Neighbours with one clip share its analysis.
+
+    Each lane calls `keep` on its own results before they are yielded, so that writing scales too.
+    """
+
+    def work(jobs: Sequence[_Job]) -> list[Result]:
+        results = _solve(jobs, method, runner)
+        for each in results:
+            keep(each)
+        return results
+
+    pool, queue = ThreadPoolExecutor(runner.lanes), collections.deque[Future[list[Result]]]()
+    try:
+        for batch in _batches(_jobs(pairs, method, runner, pool), runner):
+            queue.append(pool.submit(work, batch))
+            while queue and (queue[0].done() or len(queue) > _QUEUED_A_LANE * runner.lanes):
+                yield from queue.popleft().result()
+        while queue:
+            yield from queue.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def analyse_clip(clip: Clip, padded: Padded, runner: Runner) -> Source:
+    alone = runner.on_first_device()
+    inputs = alone.stack([(padded.take, clip.body.physique, clip.fps)])
+    return alone.unstack(alone.run(analyse, inputs, knot_frames=knot_frames(clip.fps)), 1)[0]
+
+
+def windows_of(clip: Clip, method: Method) -> tuple[Windows, range]:
+    """The shape of a clip's windows, and where they start."""
+    frames = np.count_nonzero(clip.take.mask)
+    windows = choose_windows(frames, knot_frames(clip.fps), method.is_local)
+    return windows, windows.starts(frames)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Analysed:
+    padded: Padded
+    source: Future[Source]
+    windows: Windows
+    starts: range
 
 
 @dataclasses.dataclass(frozen=True)
 class _Job:
     clip: Clip
     body: Body
-    padded: Padded
-    source: Source
-    schedule: Schedule
-    is_retry: bool = False
+    analysed: _Analysed | None
+    """None on the performer's own body, where there is nothing to solve."""
 
 
-class _Batcher:
-    """Keeps one batch running while the caller handles the results of the one before."""
+def _jobs(
+    pairs: Iterable[tuple[Clip, Body]], method: Method, runner: Runner, pool: Executor
+) -> Iterator[_Job]:
+    latest: _Job | None = None
+    for clip, body in pairs:
+        check_same_model(clip, body)
+        if result.is_own_body(clip, body):
+            yield _Job(clip, body, None)
+            continue
+        if latest is None or latest.clip is not clip:
+            padded = pad(clip.take)
+            source = pool.submit(analyse_clip, clip, padded, runner)
+            latest = _Job(clip, body, _Analysed(padded, source, *windows_of(clip, method)))
+        yield dataclasses.replace(latest, body=body)
 
-    def __init__(self, weights: Weights, devices: Devices) -> None:
-        self._weights, self._devices = weights, devices
-        self._waiting: dict[object, list[_Job]] = collections.defaultdict(list)
-        self._running: collections.deque[tuple[list[_Job], Outcome]] = collections.deque()
 
-    def add(self, job: _Job) -> None:
-        timeline = job.source.timeline
-        shape = (timeline.frames, timeline.knot_frames, job.schedule)
-        self._waiting[shape].append(job)
-        if len(self._waiting[shape]) == self._capacity(timeline.frames):
-            self._launch(self._waiting.pop(shape))
+def _batches(jobs: Iterable[_Job], runner: Runner) -> Iterator[list[_Job]]:
+    waiting: dict[object, list[_Job]] = collections.defaultdict(list)
+    for job in jobs:
+        if job.analysed is None:
+            yield [job]
+            continue
+        frames = len(job.analysed.padded.take.mask)
+        shape = frames, job.analysed.windows
+        waiting[shape].append(job)
+        if len(waiting[shape]) == runner.capacity(frames):
+            yield waiting.pop(shape)
+    yield from waiting.values()
 
-    def advance(self) -> Iterator[Result]:
-        while len(self._running) > 1:
-            yield from self._collect()
 
-    def drain(self) -> Iterator[Result]:
-        while self._waiting or self._running:
-            if self._waiting:
-                self._launch(self._waiting.pop(next(iter(self._waiting))))
-                yield from self.advance()
-            else:
-                yield from self._collect()
-
-    def _capacity(self, frames: int) -> int:
-        if self._devices[0].platform == "cpu":
-            return len(self._devices)
-        return len(self._devices) * int(
-            np.clip(_ACCELERATOR_FRAMES // frames, 1, _ACCELERATOR_PAIRS)
+def _solve(jobs: Sequence[_Job], method: Method, runner: Runner) -> list[Result]:
+    results = [result.unchanged(job.clip, job.body) for job in jobs if job.analysed is None]
+    pending = [(job, job.analysed) for job in jobs if job.analysed is not None]
+    for schedule, is_last in (method.schedule, False), (method.schedule.gentler(), True):
+        if not pending:
+            break
+        attempted, pending = (
+            zip(pending, attempt(pending, method, schedule, runner), strict=True),
+            [],
         )
-
-    def _launch(self, jobs: list[_Job]) -> None:
-        # Repeats fill a short batch to a power of two for each device, which keeps programs few.
-        share = 2 ** (-(-len(jobs) // len(self._devices)) - 1).bit_length()
-        size = min(share * len(self._devices), self._capacity(jobs[0].source.timeline.frames))
-        inputs = [(job.source, job.body.physique) for job in jobs + jobs[-1:] * (size - len(jobs))]
-        sources, physiques = jax.tree.map(lambda *leaves: np.stack(leaves), *inputs)
-        solve = program.batch_solver(self._devices)
-        self._running.append((jobs, solve(sources, physiques, self._weights, jobs[0].schedule)))
-
-    def _collect(self) -> Iterator[Result]:
-        jobs, outcomes = self._running.popleft()
-        outcomes = jax.device_get(outcomes)
-        for index, job in enumerate(jobs):
-            copy, solved = (jax.tree.map(operator.itemgetter((index, i)), outcomes) for i in (0, 1))
-            if _is_improvement(solved, copy):
-                yield result.from_outcomes(job.clip, job.body, job.padded, copy, solved)
-            elif job.is_retry:
-                yield result.from_outcomes(job.clip, job.body, job.padded, copy, None)
+        for (job, analysed), outcomes in attempted:
+            copy, solved = (jax.tree.map(operator.itemgetter(i), outcomes) for i in (0, 1))
+            improved = _is_improvement(solved, copy, method)
+            if improved or is_last:
+                kept = solved if improved else None
+                results.append(
+                    result.from_outcomes(job.clip, job.body, analysed.padded, copy, kept)
+                )
             else:
-                self.add(dataclasses.replace(job, schedule=job.schedule.gentler(), is_retry=True))
+                pending.append((job, analysed))
+    return results
 
 
-def _is_improvement(solved: Outcome, copy: Outcome) -> bool:
+def attempt(
+    batch: Sequence[tuple[_Job, _Analysed]], method: Method, schedule: Schedule, runner: Runner
+) -> list[Outcome]:
+    """The host only queues the stages. Nothing comes back from a device until the last has run."""
+    sources, physiques = runner.stack(
+        [(analysed.source.result(), job.body.physique) for job, analysed in batch]
+    )
+    windows = batch[0][1].windows
+    problems, knots = runner.run(program.prepare, (sources, physiques))
+    for start in max((analysed.starts for _, analysed in batch), key=len):
+        window, state = runner.run(program.cut, (problems,), start, schedule, windows=windows)
+        inputs = window, physiques, state
+        state = runner.run(program.descend, inputs, method.weights, schedule, _UNTIL_DONE)
+        knots = runner.run(program.join, (knots, state.knots), start, windows=windows)
+    outcomes = runner.run(program.finish, (problems, physiques, knots), method.settles_feet)
+    return runner.unstack(outcomes, len(batch))
+
+
+def _is_improvement(solved: Outcome, copy: Outcome, method: Method) -> bool:
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(solved))
-    return finite and bool(solved.quality["pen_max"] <= copy.quality["pen_max"])
+    return finite and (
+        method.is_local or bool(solved.quality["pen_max"] <= copy.quality["pen_max"])
+    )

@@ -1,45 +1,42 @@
 """How each term falls during one solve. The solver itself records nothing."""
 
-import functools
-
-import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from mpxjax.body.body import Body
-from mpxjax.body.physique import Physique
-from mpxjax.energy.objective import Weights, terms
-from mpxjax.energy.problem import adapt
-from mpxjax.energy.source import Source
 from mpxjax.motion.clip import Clip
-from mpxjax.solve import adam, program
+from mpxjax.solve import engine, program
+from mpxjax.solve.method import Method
 from mpxjax.solve.padding import pad
+from mpxjax.solve.runner import first_device
 
 
 def weighted_residuals(
-    clip: Clip, body: Body, weights: Weights
+    clip: Clip, body: Body, method: Method
 ) -> tuple[np.ndarray, dict[str, Float[np.ndarray, "record"]]]:
-    """Solves the pair again. Gives step numbers from zero, and each exact weighted term at them."""
-    platform = jax.default_backend()
-    source = program.analyse_clip(clip, pad(clip.take), platform)
-    record = jax.jit(
-        functools.partial(_record, schedule=adam.Schedule()),
-        compiler_options=program.compiler_options(platform),
+    """Solves the pair again. Gives step numbers from zero, and each exact weighted term at them.
+
+    All windows advance together, one run of steps at a time.
+    """
+    runner, weights, schedule = first_device(), method.weights, method.schedule
+    source, physique = runner.stack(
+        [(engine.analyse_clip(clip, pad(clip.take), runner), body.physique)]
     )
-    history = jax.device_get(record(source, body.physique, weights))
-    steps = np.arange(0, adam.Schedule().steps + 1, adam.STEPS_PER_SEARCH)
-    return steps, {name: history[name] * np.float32(weight) for name, weight in weights.items()}
+    problem, knots = runner.run(program.prepare, (source, physique))
+    windows, starts = engine.windows_of(clip, method)
+    cuts = {at: runner.run(program.cut, (problem,), at, schedule, windows=windows) for at in starts}
 
+    def record() -> dict[str, np.ndarray]:
+        measured = runner.run(program.residuals, (problem, physique, knots), weights)
+        return runner.unstack(measured, 1)[0]
 
-def _record(
-    source: Source, physique: Physique, weights: Weights, schedule: adam.Schedule
-) -> dict[str, Array]:
-    problem = adapt(source, physique)
-    start, run_of_steps = adam.stepper(problem, weights, schedule)
-
-    def measure_then_step(state: adam.State, _: None) -> tuple[adam.State, dict[str, Array]]:
-        return run_of_steps(state), terms(problem, adam.pose_of(problem, state[0]))
-
-    return jax.lax.scan(
-        measure_then_step, start, length=schedule.steps // adam.STEPS_PER_SEARCH + 1
-    )[1]
+    records = [record()]
+    while not all(np.all(state.done) for _, state in cuts.values()):
+        for start, (window, state) in cuts.items():
+            inputs = window, physique, state
+            state = runner.run(program.descend, inputs, weights, schedule, len(records))
+            knots = runner.run(program.join, (knots, state.knots), start, windows=windows)
+            cuts[start] = window, state
+        records.append(record())
+    steps = schedule.steps_per_run * np.arange(len(records))
+    return steps, {name: np.array([each[name] for each in records]) for name in weights}

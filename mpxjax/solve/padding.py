@@ -8,8 +8,15 @@ from jaxtyping import Float, Int
 from mpxjax.energy.frames import TILE_FRAMES
 from mpxjax.motion.clip import Take
 
+_LEAST_FRAMES = 4 * TILE_FRAMES
+
 
 def padded_length(frames: int) -> int:
+    """The next of 192, 384, 768, …. The costly stages pass over padding, so it may be generous."""
+    return _LEAST_FRAMES * 2 ** (-(-frames // _LEAST_FRAMES) - 1).bit_length()
+
+
+def whole_tiles(frames: int) -> int:
     """The next of 48, 96, 144, 192, 288, 384, 576, …: two lengths for each doubling."""
     tiles = -(-frames // TILE_FRAMES)
     step = 2 ** max((tiles - 1).bit_length() - 2, 0)

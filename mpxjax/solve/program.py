@@ -1,28 +1,27 @@
-"""The compiled programs: the analysis of one clip, and the solve of a batch over devices."""
+"""The stages of one pair's solve. Each is compiled on its own, so that each serves many jobs.
 
-import functools
-from collections.abc import Callable
+The descent is by far the slowest to compile, and depends on a window's size alone. The other stages
+depend on the padded length, but not on the objective. A body's arrays are large, so they travel
+beside a problem and are not copied from stage to stage inside it.
+"""
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
-from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from mpxjax.body.anatomy import BODY_JOINTS
 from mpxjax.body.physique import Physique
-from mpxjax.energy.frames import knot_frames
-from mpxjax.energy.objective import Weights
+from mpxjax.energy.objective import TERMS, Weights
 from mpxjax.energy.posing import corrected_pose
-from mpxjax.energy.problem import adapt
+from mpxjax.energy.problem import Problem, adapt
 from mpxjax.energy.quality import quality
-from mpxjax.energy.source import Source, analyse
-from mpxjax.motion.clip import Clip
-from mpxjax.solve.adam import Schedule, descend, pose_of
-from mpxjax.solve.padding import Padded
-
-Devices = tuple[jax.Device, ...]
+from mpxjax.energy.source import Source
+from mpxjax.solve import descent
+from mpxjax.solve.descent import Schedule, State
+from mpxjax.solve.knots import Knots, pose_of, zero_knots
+from mpxjax.solve.settling import settle
+from mpxjax.solve.windows import Windows
 
 
 class Outcome(struct.PyTreeNode):
@@ -33,18 +32,48 @@ class Outcome(struct.PyTreeNode):
     quality: dict[str, Float[Array, ""]]
 
 
-def solve_pair(source: Source, physique: Physique, weights: Weights, schedule: Schedule) -> Outcome:
-    """The geometric copy and the optimised motion, stacked in that order on a new first axis."""
+def prepare(source: Source, physique: Physique) -> tuple[Problem, Knots]:
     problem = adapt(source, physique)
-    solved = pose_of(problem, descend(problem, weights, schedule))
+    return problem.replace(physique=None), zero_knots(problem)
+
+
+def cut(
+    problem: Problem, start: Int[Array, ""], schedule: Schedule, *, windows: Windows
+) -> tuple[Problem, State]:
+    window = windows.cut(problem, start)
+    return window, descent.start(window, schedule)
+
+
+def descend(
+    window: Problem,
+    physique: Physique,
+    state: State,
+    weights: Weights,
+    schedule: Schedule,
+    most_runs: int,
+) -> State:
+    return descent.descend(window.replace(physique=physique), state, weights, schedule, most_runs)
+
+
+def join(whole: Knots, window: Knots, start: Int[Array, ""], *, windows: Windows) -> Knots:
+    return windows.join(whole, window, start)
+
+
+def finish(problem: Problem, physique: Physique, knots: Knots, settles: Bool[Array, ""]) -> Outcome:
+    """The geometric copy and the optimised motion, stacked in that order on a new first axis."""
+    problem = problem.replace(physique=physique)
+    smooth = pose_of(problem, knots)
+    corrections = smooth.corrections_rad.map(
+        lambda plain, settled: jnp.where(settles, settled, plain), settle(problem, smooth)
+    )
 
     def outcome(is_solved: Array) -> Outcome:
         # A T-pose stays as it is. `where` also keeps a failed solve's NaNs out of the copy.
         moves = is_solved & (problem.frame_mask > 0)
         pose = corrected_pose(
             problem,
-            solved.corrections_rad.map(lambda part: jnp.where(moves[None], part, 0.0)),
-            solved.root_offset_cm.map(lambda part: jnp.where(moves, part, 0.0)),
+            corrections.map(lambda part: jnp.where(moves[None], part, 0.0)),
+            smooth.root_offset_cm.map(lambda part: jnp.where(moves, part, 0.0)),
         )
         return Outcome(
             corrections_rad=pose.corrections_rad.to_array().swapaxes(0, 1),
@@ -55,42 +84,10 @@ def solve_pair(source: Source, physique: Physique, weights: Weights, schedule: S
     return jax.lax.map(outcome, jnp.array([False, True]))
 
 
-@functools.cache
-def batch_solver(devices: Devices) -> Callable[[Source, Physique, Weights, Schedule], Outcome]:
-    """`solve_pair` over a leading axis of pairs, of which each device takes an equal share."""
-
-    def solve_share(
-        sources: Source, physiques: Physique, weights: Weights, schedule: Schedule
-    ) -> Outcome:
-        solve = functools.partial(solve_pair, weights=weights, schedule=schedule)
-        if len(sources.effort) > 1:
-            return jax.vmap(solve)(sources, physiques)
-        # Even over a single pair, `vmap` puts transposes around every matrix product.
-        outcome = solve(*jax.tree.map(lambda leaf: leaf[0], (sources, physiques)))
-        return jax.tree.map(lambda leaf: leaf[None], outcome)
-
-    pairs, shared = PartitionSpec("pairs"), PartitionSpec()
-    solve = jax.shard_map(
-        solve_share,
-        mesh=Mesh(np.array(devices), ("pairs",)),
-        in_specs=(pairs, pairs, shared, shared),
-        out_specs=pairs,
-        check_vma=False,  # Devices exchange nothing.
-    )
-    return jax.jit(solve, compiler_options=compiler_options(devices[0].platform))
-
-
-def analyse_clip(clip: Clip, padded: Padded, platform: str) -> Source:
-    return _analyser(platform)(padded.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
-
-
-@functools.cache
-def _analyser(platform: str) -> Callable[..., Source]:
-    """`analyse`, compiled as the solver is."""
-    options = compiler_options(platform)
-    return jax.jit(analyse, static_argnames="knot_frames", compiler_options=options)
-
-
-def compiler_options(platform: str) -> dict[str, str]:
-    """JAX 0.10 drops the barriers of `materialise` on a CPU, which more than doubles a solve."""
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if platform == "cpu" else {}
+def residuals(
+    problem: Problem, physique: Physique, knots: Knots, weights: Weights
+) -> dict[str, Float[Array, ""]]:
+    """Each exact term times its weight. A solve has no use for this stage."""
+    problem = problem.replace(physique=physique)
+    pose = pose_of(problem, knots)
+    return {name: TERMS[name](problem, pose) * weight for name, weight in weights.items()}

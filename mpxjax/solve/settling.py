@@ -6,11 +6,13 @@ millimetres, so one linear solve for each leg and frame removes it.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES
-from mpxjax.energy import footwork, surface
-from mpxjax.energy.posing import Pose, corrected_pose
+from mpxjax.body.physique import CM_PER_M
+from mpxjax.energy import footwork
+from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry.arrays import materialise
 from mpxjax.geometry.rotations import Quat
@@ -20,35 +22,28 @@ from mpxjax.geometry.vectors import Vec3
 _GIVE_OF_LEG = (0.002, 0.002, 0.05)
 
 
-def settle(problem: Problem, pose: Pose) -> Pose:
-    """Moves each foot by its settling shift, and keeps its attitude."""
+def settle(problem: Problem, pose: Pose) -> Vec3:
+    """The (joint, frame) corrections that move each foot by its settling shift, unturned."""
     source, joints = problem.source, pose.joints
-    feet = surface.foot_points_cm(problem.physique.skin, joints)
+    feet = footwork.read_feet(
+        problem.physique.skin, source.timeline, joints, source.habits.footwork
+    )
     shift = footwork.settling_shift_cm(source.habits.footwork, source.timeline, feet)
     hip, knee, ankle = materialise(tuple(joints[level] for level in (HIPS, KNEES, ANKLES)))
 
     leg, shank = ankle.origin - hip.origin, ankle.origin - knee.origin
     hinge = knee.rotation.rotate(Vec3.from_array(jnp.eye(3, dtype=leg.x.dtype)[0]))
     flexing = hinge.cross(shank)
-    pull = _pull(leg, flexing, shift, 100 * problem.physique.measures.leg_m)
-    at_hip = materialise(Quat.exp(leg.cross(pull)))
-    at_knee = materialise(at_hip * materialise(Quat.exp(hinge * flexing.dot(pull))))
+    pull = _pull(leg, flexing, shift, CM_PER_M * problem.physique.measures.leg_m)
+    swing, flexion = leg.cross(pull), hinge * flexing.dot(pull)
 
-    def turned(own: Quat, parents_turn: Quat | None, turn: Quat | None) -> Quat:
-        """The change of a local rotation, when its world rotation and its parent's turn."""
-        net = turn if parents_turn is None else parents_turn.inverse()
-        net = net * turn if parents_turn is not None and turn is not None else net
-        return Quat(net.w, own.inverse().rotate(net.v))
-
-    corrections = pose.corrections_rad
-    for level, change in (
-        (HIPS, turned(hip.rotation, None, at_hip)),
-        (KNEES, turned(knee.rotation, at_hip, at_knee)),
-        (ANKLES, turned(ankle.rotation, at_knee, None)),
-    ):
-        settled = materialise(Quat.exp(corrections[level]) * materialise(change)).log()
-        corrections = corrections.map(lambda old, new, at=level: old.at[at].set(new), settled)
-    return corrected_pose(problem, corrections, pose.root_offset_cm)
+    # The turns are small, so those about the world's axes add up along the leg.
+    legs = np.concatenate([HIPS, KNEES, ANKLES])
+    in_world = swing.map(lambda *levels: jnp.concatenate(levels), flexion, (swing + flexion) * -1.0)
+    turns = materialise(joints.rotation[legs].inverse().rotate(materialise(in_world)))
+    before, change = materialise((Quat.exp(pose.corrections_rad[legs]), Quat.exp(turns)))
+    settled = materialise(before * change).log()
+    return pose.corrections_rad.map(lambda old, new: old.at[legs].set(new), settled)
 
 
 def _pull(leg: Vec3, flexing: Vec3, shift: Vec3, leg_cm: Float[Array, ""]) -> Vec3:

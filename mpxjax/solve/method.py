@@ -1,0 +1,64 @@
+"""The choices that make a method: a preset's weights, changes to them, and a solver."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping
+
+from mpxjax._errors import InputError
+from mpxjax.energy.objective import PAPER, REFINED, TERMS
+from mpxjax.solve.adam import Adam
+from mpxjax.solve.descent import Schedule
+from mpxjax.solve.lbfgs import Lbfgs
+
+PRESETS = {"refined": (REFINED, "lbfgs"), "paper": (PAPER, "adam")}
+"""The weights of each, and its usual solver."""
+DEFAULT_PRESET = "refined"
+SOLVERS: dict[str, Schedule] = {"lbfgs": Lbfgs(), "adam": Adam()}
+
+_MOST_WEIGHT = 1e6
+_MEANS_OVER_TIME = {"effort", "lean"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    preset: str
+    weights: dict[str, float]
+    solver: str
+
+    @property
+    def schedule(self) -> Schedule:
+        return SOLVERS[self.solver]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every term looks at a few neighbouring frames alone."""
+        return not _MEANS_OVER_TIME & set(self.weights)
+
+    @property
+    def settles_feet(self) -> bool:
+        return self.weights.get("footing", 0.0) > 0
+
+
+def choose_method(
+    preset: str = DEFAULT_PRESET,
+    weights: Mapping[str, float] | None = None,
+    solver: str | None = None,
+) -> Method:
+    """`weights` change the preset's, and may add terms of the other preset."""
+    _check_known("preset", preset, PRESETS)
+    defaults, usual_solver = PRESETS[preset]
+    solver = usual_solver if solver is None else solver
+    _check_known("solver", solver, SOLVERS)
+    chosen = {**defaults, **(weights or {})}
+    for name, weight in chosen.items():
+        _check_known("term", name, TERMS)
+        if not (isinstance(weight, numbers.Real) and 0 <= float(weight) <= _MOST_WEIGHT):
+            raise InputError(
+                f"the weight of {name} is {weight!r}. Give a number from 0 to {_MOST_WEIGHT:g}."
+            )
+    return Method(preset, {name: float(chosen[name]) for name in TERMS if name in chosen}, solver)
+
+
+def _check_known(kind: str, name: str, known: Mapping[str, object]) -> None:
+    if name not in known:
+        raise InputError(f"no {kind} is called {name!r}. Choose from {', '.join(known)}.")
