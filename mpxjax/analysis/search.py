@@ -1,7 +1,7 @@
 """Finds the limbs' vertices that are in or near one part, by branch and bound."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -31,8 +31,8 @@ class Probes(NamedTuple):
     enclosed: Bool[np.ndarray, "point"]
     """Within the part's skin and caps, though perhaps in air that a cap spans."""
 
-    def only(self, chosen: np.ndarray) -> Self:
-        return self._make(column[chosen] for column in self)
+    def only(self, chosen: np.ndarray) -> "Probes":
+        return Probes(*(column[chosen] for column in self))
 
 
 class Skinned:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mpxjax.analysis import parts
 from mpxjax.analysis.clusters import BRANCHES, LEVELS, Tree
-from mpxjax.analysis.search import Skinned, Obstacle, Slots, joined
+from mpxjax.analysis.search import Obstacle, Skinned, Slots, joined
 from mpxjax.analysis.skinning import Figure, Frames, in_runs
 from mpxjax.analysis.solids import Rows
 
@@ -62,7 +62,8 @@ def find_contacts(source: Figure, frames: Frames) -> Contacts:
 
 
 def measure(figure: Figure, contacts: Contacts) -> Touching:
-    depths, deepest = [], []
+    depths: list[np.ndarray] = []
+    deepest: list[np.ndarray] = []
     listed, kept = [np.empty((0, 3), int)], [np.empty(0, bool)]
     for run, some in enumerate(in_runs(contacts.frames)):
         skinned = Skinned(figure, some)
@@ -78,7 +79,7 @@ def measure(figure: Figure, contacts: Contacts) -> Touching:
                 others = np.full_like(patches.limbs, part)
                 listed.append(np.column_stack([some[patches.rows], patches.limbs, others]))
                 kept.append(_kept(obstacle, skinned, patches))
-    return Touching(*map(np.concatenate, (depths, deepest, listed, kept)))
+    return Touching(*(np.concatenate(runs) for runs in (depths, deepest, listed, kept)))
 
 
 def _deeper(
@@ -114,7 +115,7 @@ def _kept(obstacle: Obstacle, skinned: Skinned, patches: _Patches) -> Bool[np.nd
     places = np.pad(patches.places.toarray(), ((0, 1), (0, 0)))
     in_patch = [places > 0]
     for _ in range(LEVELS - 1):
-        in_patch.insert(0, in_patch[0].reshape(count + 1, BRANCHES, -1).any(1))
+        in_patch.insert(0, np.asarray(in_patch[0].reshape(count + 1, BRANCHES, -1).any(1)))
     kept = np.zeros(count + 1, bool)
 
     def needed(level: int, rows: Rows, slots: Slots) -> Float[np.ndarray, "point"]:

@@ -1,8 +1,10 @@
 """Score an output folder on the skinned mesh."""
 
 import logging
+import os
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from pathlib import Path
 
 import numpy as np
 from absl import flags
@@ -43,10 +45,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     stored = stored_flags.stored_output(values, operands)
-    table = user_path(values.out) if values.out else stored.path / "evaluation.csv"
-    own_tables = {(stored.path / f"{name}.csv").resolve() for name in COLUMNS}
-    if table.suffix.lower() != ".csv" or table.resolve() in own_tables:
-        raise InputError(f"--out is {values.out!r}. Give a .csv file that retarget did not write.")
+    table = _table_path(stored, values.out)
     _ = stored.model, stored.bodies  # A fault in these is one wrong call, not one for each pair.
 
     frames = _chosen_pairs(stored, values.clip, values.bodies)
@@ -67,9 +66,24 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     except BrokenExecutor:
         _log.error("A worker was killed, perhaps for lack of memory. Run on fewer cores.")
         return 1
+    if not judged:
+        _log.error("No pair could be read, so %s was not written.", table)
+        return 1
     write_evaluation(table, judged)
     print(f"{_summary(judged)}\n\nWrote {table}")
     return int(len(judged) < len(frames))
+
+
+def _table_path(stored: StoredOutput, out: str | None) -> Path:
+    """Checked first, since judging a large folder takes hours."""
+    table = user_path(out) if out else stored.path / "evaluation.csv"
+    own_tables = {(stored.path / f"{name}.csv").resolve() for name in COLUMNS}
+    if table.suffix.lower() != ".csv" or table.is_dir() or table.resolve() in own_tables:
+        raise InputError(f"{table} cannot be --out. Give a .csv file that retarget did not write.")
+    folder = next(folder for folder in table.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is not a folder that can be written to. Give another --out.")
+    return table
 
 
 def _chosen_pairs(
