@@ -43,7 +43,9 @@ def shells(model):
 def winding(points, solid):
     def one(point):
         offsets = solid - point
-        a, b, c = (offsets / np.linalg.norm(offsets, axis=2, keepdims=True)).swapaxes(0, 1)
+        # A limb's vertex can be a corner of the part next to it.
+        lengths = np.linalg.norm(offsets, axis=2, keepdims=True).clip(1e-12)
+        a, b, c = (offsets / lengths).swapaxes(0, 1)
         below = 1 + (a * b + b * c + c * a).sum(1)
         return np.arctan2((a * np.cross(b, c)).sum(1), below).sum() / (2 * np.pi)
 
