@@ -79,6 +79,19 @@ def test_slide_and_jitter_are_per_frame_at_30_hz(body, fps):
     assert (rising["slide_cm"], rising["jitter"]) == pytest.approx((0, 0.2), abs=1e-3)
 
 
+def test_a_foot_that_pivots_does_not_slide(body, still):
+    clip, angle = still.clip, 0.01
+    vertices = plain_judge.skin_cm(body, clip.rotations[0], clip.root[0])
+    soles = vertices[vertices[:, 2] <= 1] * [1, 1, 0]
+    pivot, right = soles[soles[:, 0].argmax()], soles[soles[:, 0] < 0]
+    turns = Rotation.from_rotvec(np.outer(np.arange(8), [0, 0, angle]))
+    rotations, root = turn_world(clip.rotations, 100 * clip.root - pivot, turns)
+    slide_cm = moved(still, root + pivot - 100 * clip.root, rotations).slide_cm[:-1]
+    assert np.allclose(
+        slide_cm, [0, angle * np.linalg.norm(right - pivot, axis=1).min()], atol=1e-3
+    )
+
+
 def test_one_trembling_joint_sets_the_jitter_ratio(body, still):
     angle, rotations = 0.002, still.clip.rotations.copy()
     rotations[:, joint("left_elbow"), 1] = angle * (-1.0) ** np.arange(8)
