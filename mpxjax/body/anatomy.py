@@ -95,8 +95,8 @@ SKIN_PROBES = np.array(
         probe
         for movers, obstacles in (
             (EXTREMITIES, _SOLIDS),
-            (_blocks("upper_arm"), _blocks("head", "thigh")),
-            (_blocks("thigh"), _blocks("thigh")),
+            (_blocks("upper_arm"), _blocks("head", "thigh", "pelvis")),
+            (_blocks("thigh"), _blocks("thigh", "torso")),
         )
         for probe in itertools.product(movers, obstacles)
         if _are_apart(*probe)

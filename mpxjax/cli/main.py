@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error}. Check the path, its permissions and the free space.", _FAILED)
     except KeyboardInterrupt:
-        return _fail("Interrupted. The manifest lists what was finished.", _INTERRUPTED)
+        return _fail("Interrupted. What was finished is kept.", _INTERRUPTED)
 
 
 def _run(name: str, arguments: list[str]) -> int:

@@ -1,6 +1,7 @@
 """Move clips onto bodies of other shapes, and write them as a dataset."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from pathlib import Path
@@ -20,7 +21,7 @@ from mpxjax.formats.exports import FORMATS
 from mpxjax.formats.files import user_path
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.models import load_model
-from mpxjax.solve.engine import DEFAULT_PRESET, PRESETS, SOLVERS
+from mpxjax.solve.method import DEFAULT_PRESET, PRESETS, SOLVERS, choose_method
 
 OPERANDS = ""
 
@@ -47,7 +48,8 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     items("formats", "npz,bvh", f"Any of {', '.join(FORMATS)}.")
     choice("preset", DEFAULT_PRESET, list(PRESETS), "The objective.")
-    choice("solver", SOLVERS[0], SOLVERS, "The optimiser.")
+    items("weights", None, "Changes to the preset's weights, such as touch=2,posture=0.")
+    choice("solver", None, list(SOLVERS), "The optimiser. Default: lbfgs, or adam under paper.")
     text("shard", "0/1", "i/N does part i of N, counted from 0. All parts may share one --out.")
     reading_flags.define(values)
 
@@ -56,11 +58,12 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     if operands:
         raise InputError(f"{operands[0]!r} is no flag. Write --flag=value, with commas in a list.")
     shard, formats, out = Shard.parse(values.shard), _formats(values.formats), _out(values.out)
-    devices, model = runtime.start_devices(), load_model(values.model)
+    method = choose_method(values.preset, _weights(values.weights or []), values.solver)
+    runner, model = runtime.start_runner(), load_model(values.model)
     _log.info(
         "mpxjax %s on %s, with the body model %s.",
         VERSION,
-        runtime.describe(devices),
+        runtime.describe(runner),
         model.identity,
     )
 
@@ -77,8 +80,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     plan = make_plan(entries, targets, [*bad_bodies, *bad_files], shard)
 
     settings = {
-        "preset": values.preset,
-        "solver": values.solver,
+        **dataclasses.asdict(method),
         "formats": formats,
         "fps": reading.fps,
         "stride": reading.stride,
@@ -90,7 +92,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         *(len(entries), len(targets), values.shard, plan.pairs),
     )
     with contextlib.closing(Progress(plan.frames)) as progress:
-        carry_out(plan, reading, PRESETS[values.preset], devices, folder, progress)
+        carry_out(plan, reading, method, runner, folder, progress)
     print(f"{progress.summary()}\n\nWrote {out / 'manifest.csv'}")
     return 1 if progress.refusals else 0
 
@@ -99,6 +101,21 @@ def _formats(given: list[str]) -> list[str]:
     if set(given) - set(FORMATS):
         raise InputError(f"--formats is {','.join(given)!r}. Choose from {', '.join(FORMATS)}.")
     return [name for name in FORMATS if name in given]
+
+
+def _weights(given: list[str]) -> dict[str, float]:
+    weights = {}
+    for item in filter(None, given):
+        name, _, value = map(str.strip, item.partition("="))
+        if name in weights:
+            raise InputError(f"--weights names {name} twice. Give it once.")
+        try:
+            weights[name] = float(value)
+        except ValueError:
+            raise InputError(
+                f"--weights has {item!r}. Write name=number, with a decimal point."
+            ) from None
+    return weights
 
 
 def _out(given: str) -> Path:

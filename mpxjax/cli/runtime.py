@@ -7,26 +7,25 @@ import jax
 
 from mpxjax._errors import InputError
 from mpxjax.formats.cache import cache_folder
-from mpxjax.solve.program import Devices
+from mpxjax.formats.programs import cached_trace
+from mpxjax.solve.runner import Runner
+
+_ACCELERATOR_LANES = 2
+"""One writes its results while the other's batch runs."""
 
 
-def start_devices() -> Devices:
-    """The local accelerators, or else one CPU device for each core that this process may use.
-
-    A second core does not speed up one solve, so each core gets its own pairs.
-    """
+def start_runner() -> Runner:
+    """On the local accelerators, or else on every CPU core that this process may use."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         programs = cache_folder() / "programs"
         with contextlib.suppress(OSError):  # Without a cache, the run is only slower.
             programs.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(programs))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    chosen = jax.config.values["jax_num_cpu_devices"]
-    if chosen < 0 and "device_count" not in os.getenv("XLA_FLAGS", ""):
-        with contextlib.suppress(RuntimeError):  # The caller has started JAX already.
-            jax.config.update("jax_num_cpu_devices", usable_cores())
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    # Each thread then runs its own programs, instead of queueing them on the one CPU device.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     try:
-        return tuple(jax.local_devices())
+        devices = tuple(jax.local_devices())
     except (RuntimeError, AssertionError):
         wanted = jax.config.values["jax_platforms"]
         if not wanted:
@@ -34,11 +33,16 @@ def start_devices() -> Devices:
         raise InputError(
             f"JAX cannot start {wanted}. Install its extra, or unset JAX_PLATFORMS."
         ) from None
+    if devices[0].platform == "cpu":
+        return Runner(devices[:1], usable_cores(), cached_trace)
+    return Runner(devices, _ACCELERATOR_LANES)
 
 
-def describe(devices: Devices) -> str:
-    kind = "CPU core" if devices[0].platform == "cpu" else devices[0].device_kind
-    return f"{len(devices)} x {kind}"
+def describe(runner: Runner) -> str:
+    first = runner.devices[0]
+    if first.platform == "cpu":
+        return f"{runner.lanes} x CPU core"
+    return f"{len(runner.devices)} x {first.device_kind}"
 
 
 def usable_cores() -> int:

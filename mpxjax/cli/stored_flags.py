@@ -22,7 +22,7 @@ def define(values: flags.FlagValues) -> None:
 def stored_output(values: flags.FlagValues, operands: list[str]) -> StoredOutput:
     if len(operands) != 1:
         raise InputError("give one folder: the --out of mpxjax retarget.")
-    runtime.start_devices()
+    runtime.start_runner()
     return StoredOutput(user_path(operands[0]), load_model(values.model))
 
 

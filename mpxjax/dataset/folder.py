@@ -94,11 +94,14 @@ class OutputFolder:
         self._journal.put("sources", {**row, "version": self._versions[clip.name]})
         self._clear_refusal(subject)
 
-    def add_result(self, result: Result) -> manifest.TableRow:
+    def write_files(self, result: Result) -> None:
+        """Any thread may call this."""
         for ending in self._formats:
             exports.save(
                 result, result_path(self._path, result.body.name, result.clip.name, ending)
             )
+
+    def add_row(self, result: Result) -> manifest.TableRow:
         row = manifest.result_row(result)
         self._journal.put("manifest", row | {"source_version": self._versions[result.clip.name]})
         return row

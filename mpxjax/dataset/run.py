@@ -10,12 +10,12 @@ from mpxjax.dataset.folder import OutputFolder
 from mpxjax.dataset.inputs import Entry
 from mpxjax.dataset.manifest import TableRow
 from mpxjax.dataset.shards import Shard
-from mpxjax.energy.objective import Weights
 from mpxjax.formats.bodies import Target
 from mpxjax.formats.reading import Reading
 from mpxjax.motion.clip import Clip
 from mpxjax.solve.engine import retarget_pairs
-from mpxjax.solve.program import Devices
+from mpxjax.solve.method import Method
+from mpxjax.solve.runner import Runner
 
 
 class Observer(Protocol):
@@ -59,8 +59,8 @@ def make_plan(
 def carry_out(
     plan: Plan,
     reading: Reading,
-    weights: Weights,
-    devices: Devices,
+    method: Method,
+    runner: Runner,
     folder: OutputFolder,
     observer: Observer,
 ) -> None:
@@ -92,7 +92,7 @@ def carry_out(
     try:
         for refusal in plan.refusals:
             refuse(refusal, 0)
-        for result in retarget_pairs(pairs(), weights, devices):
-            observer.finished(folder.add_result(result), planned_frames[result.clip.name])
+        for result in retarget_pairs(pairs(), method, runner, keep=folder.write_files):
+            observer.finished(folder.add_row(result), planned_frames[result.clip.name])
     finally:
         folder.write_tables()

@@ -12,7 +12,7 @@ True
 Everything here works under `jit`, `vmap`, `grad` and `jvp`. `docs/energy.md` has the formulas.
 """
 
-from mpxjax.energy.objective import PAPER, terms, total
+from mpxjax.energy.objective import PAPER, REFINED, terms, total
 from mpxjax.energy.posing import Controls, Pose, joint_positions, pose, spline_pose, zero_controls
 from mpxjax.energy.problem import Problem, make_problem
 from mpxjax.energy.published import (
@@ -28,28 +28,49 @@ from mpxjax.energy.published import (
     smooth,
     stance,
 )
+from mpxjax.energy.refined import (
+    clearance,
+    floor,
+    footing,
+    manner,
+    posture,
+    resting,
+    stability,
+    steadiness,
+    touch,
+)
 
 __all__ = [
     "PAPER",
+    "REFINED",
     "Controls",
     "Pose",
     "Problem",
     "anchor",
     "balance",
+    "clearance",
     "effort",
     "fidelity",
+    "floor",
+    "footing",
     "ground",
     "joint_positions",
     "lean",
     "limits",
     "make_problem",
+    "manner",
     "penetration",
     "pose",
+    "posture",
+    "resting",
     "slide",
     "smooth",
     "spline_pose",
+    "stability",
     "stance",
+    "steadiness",
     "terms",
     "total",
+    "touch",
     "zero_controls",
 ]

@@ -22,9 +22,11 @@ _STABILITY_MARGIN_CM = 1.0
 
 # Points sample the skin, so keeping them just clear keeps what lies between them out.
 _CLEARANCE_CM = 0.3
-_MOST_INHERITED_CM, _FLESH_CM = 2.0, 2.0
+FLESH_CM = 2.0
 
 _IS_EXTREMITY = np.isin(SKIN.movers, anatomy.EXTREMITIES)
+# A rigid block overstates how far a belly folds onto a thigh, so the source's depth is no fault.
+_MOST_INHERITED_CM = np.where(np.isin(SKIN.obstacles, anatomy.TRUNK_BLOCKS), np.inf, FLESH_CM)
 _AS_BLOCKS = np.argmax(
     (SKIN.movers[:, None] == BLOCKS.movers) & (SKIN.obstacles[:, None] == BLOCKS.obstacles), axis=1
 )
@@ -88,9 +90,9 @@ def skin_allowance_cm(
     physique: Physique, inherited_cm: Float[Array, "pair"]
 ) -> Float[Array, "probe"]:
     """Extremities stay clear. Thighs and upper arms may overlap as flesh gives, but no further."""
-    at_rest = both_ways(physique.rest_overlap_cm) + _FLESH_CM
-    fleshy = jnp.maximum(at_rest, jnp.clip(both_ways(inherited_cm), 1.0, _MOST_INHERITED_CM))
-    return jnp.where(_IS_EXTREMITY, -_CLEARANCE_CM, fleshy[_AS_BLOCKS])
+    at_rest = both_ways(physique.rest_overlap_cm) + FLESH_CM
+    inherited = jnp.clip(both_ways(inherited_cm)[_AS_BLOCKS], 1.0, _MOST_INHERITED_CM)
+    return jnp.where(_IS_EXTREMITY, -_CLEARANCE_CM, jnp.maximum(at_rest[_AS_BLOCKS], inherited))
 
 
 def take_aim(

@@ -22,7 +22,6 @@ from mpxjax.energy.placement import (
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry.arrays import Values, materialise
-from mpxjax.geometry.vectors import Vec3
 
 Scalar = Float[Array, ""]
 

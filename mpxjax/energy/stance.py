@@ -13,7 +13,7 @@ from mpxjax.geometry.vectors import Vec3
 _GRAVITY_CM_PER_FRAME2 = 981.0 / REFERENCE_FPS**2
 _SIDES = np.linspace(0, 2 * np.pi, 8, endpoint=False)
 _SPAN_KNOTS = 2
-"""Acceleration is taken across 0.2 s each way. Gravity is so weak per frame that noise would rule."""
+"""Acceleration is taken across 0.2 s each way. From frame to frame, noise outweighs gravity."""
 
 
 def zero_moment_point_cm(physique: Physique, timeline: Timeline, placement: Placement) -> Vec3:

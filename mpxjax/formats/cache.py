@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+import smplx_jax
 from mpxjax._errors import InputError
 from mpxjax.body.body import Body
 from mpxjax.body.measures import Measures, measure
@@ -52,7 +53,8 @@ def checked_measures(model: BodyModel, betas: Betas) -> Measures:
 
 @functools.lru_cache(maxsize=160)
 def _physique(model: BodyModel, float32_betas: bytes) -> Physique:
-    key = hashlib.sha256(model.digest.encode() + float32_betas + _recipe()).hexdigest()[:32]
+    recipe = code_digest("geometry", "body")
+    key = hashlib.sha256(model.digest.encode() + float32_betas + recipe).hexdigest()[:32]
     path = cache_folder() / "bodies" / f"{key}.npz"
     with contextlib.suppress(InputError), open_npz(path) as file:
         return _restore(Physique, file)
@@ -76,9 +78,8 @@ def _restore(kind: type[Node], file: Npz, prefix: str = "") -> Node:
 
 
 @functools.cache
-def _recipe() -> bytes:
-    """A digest of the code that builds bodies, so that no change to it meets a stale entry."""
-    sources = sorted(
-        path for layer in ("geometry", "body") for path in (_PACKAGE / layer).glob("*.py")
-    )
+def code_digest(*layers: str) -> bytes:
+    """Of the code in those folders and in `smplx_jax`, so that no change meets a stale entry."""
+    folders = [*(_PACKAGE / layer for layer in layers), Path(smplx_jax.__file__).parent]
+    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

@@ -1,6 +1,6 @@
 """A Gauss-Newton block for each control point, which preconditions the descent.
 
-Nearly every stiff residual is a spring that pulls a point of the skeleton along a direction, and the
+Nearly every stiff residual is a spring that pulls a point of the skeleton along a direction. The
 Jacobian of a spring is its wrench times the twists of the joints between its two ends. Springs are
 sampled at the knots alone. The blocks only shape the steps, so they need not be exact: the energy
 decides where the descent ends.

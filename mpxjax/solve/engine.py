@@ -182,6 +182,5 @@ def attempt(
 
 def _is_improvement(solved: Outcome, copy: Outcome, method: Method) -> bool:
     finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(solved))
-    return finite and (
-        method.is_local or bool(solved.quality["pen_max"] <= copy.quality["pen_max"])
-    )
+    most_cm = copy.quality["pen_max"] + method.penetration_slack_cm
+    return finite and bool(solved.quality["pen_max"] <= most_cm)

@@ -36,7 +36,7 @@ class Lowest(struct.PyTreeNode):
 
 
 class Planes(struct.PyTreeNode):
-    """The skin at each touch, in the obstacle's frame. A place x is normal · x − offset above it."""
+    """The skin at each touch, in the obstacle's frame. Place x is normal · x − offset above it."""
 
     normal: Vec3
     offset_cm: Float[Array, "slot frame"]

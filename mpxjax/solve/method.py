@@ -1,10 +1,12 @@
 """The choices that make a method: a preset's weights, changes to them, and a solver."""
 
 import dataclasses
+import math
 import numbers
 from collections.abc import Mapping
 
 from mpxjax._errors import InputError
+from mpxjax.energy.aims import FLESH_CM
 from mpxjax.energy.objective import PAPER, REFINED, TERMS
 from mpxjax.solve.adam import Adam
 from mpxjax.solve.descent import Schedule
@@ -33,6 +35,14 @@ class Method:
     def is_local(self) -> bool:
         """Whether every term looks at a few neighbouring frames alone."""
         return not _MEANS_OVER_TIME & set(self.weights)
+
+    @property
+    def penetration_slack_cm(self) -> float:
+        """How far a result's `pen_max` may pass its copy's before the attempt counts as failed."""
+        if self.weights.get("penetration", 0.0) > 0:
+            return 0.0
+        # `pen_max` measures rigid blocks. `clearance` follows the skin, and lets flesh give.
+        return 2 * FLESH_CM if self.weights.get("clearance", 0.0) > 0 else math.inf
 
     @property
     def settles_feet(self) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mpxjax.dataset.stored import Columns, StoredOutput
-from mpxjax.solve.engine import PRESETS
 from mpxjax.solve.history import weighted_residuals
+from mpxjax.solve.method import choose_method
 from mpxjax.view import charts, summary
 
 _WORST_CLIPS = 20
@@ -117,8 +117,10 @@ def _worst(manifest: Columns, bodies: Columns) -> list[str]:
 
 def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
     (result,) = stored.results(clip, [body])
-    weights = PRESETS[stored.run["settings"]["preset"]]
-    steps, terms = weighted_residuals(result.clip, result.body, weights)
+    method = choose_method(
+        *(stored.run["settings"][key] for key in ("preset", "weights", "solver"))
+    )
+    steps, terms = weighted_residuals(result.clip, result.body, method)
     rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]
     return [
         f"<h2>Solving {html.escape(clip)} on {html.escape(body)}</h2>",

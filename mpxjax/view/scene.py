@@ -1,9 +1,8 @@
 """What every picture draws: source, copy and result, and what is wrong in each frame."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -19,12 +18,13 @@ from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import BLOCKS, both_ways
 from mpxjax.energy.placement import centre_of_mass_cm
 from mpxjax.energy.posing import pose
-from mpxjax.energy.problem import adapt
-from mpxjax.energy.source import Source
+from mpxjax.energy.problem import Problem
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.solve import program
+from mpxjax.solve.engine import analyse_clip
 from mpxjax.solve.padding import pad
 from mpxjax.solve.result import Result
+from mpxjax.solve.runner import first_device
 
 Kind = Literal["source", "copy", "result"]
 
@@ -60,17 +60,19 @@ class Figure:
 def figures(results: Sequence[Result]) -> list[Figure]:
     """The source, then the copy and the result on each body. All results are of one clip."""
     clip = results[0].clip
-    padded, platform = pad(clip.take), jax.default_backend()
-    source = program.analyse_clip(clip, padded, platform)
+    padded, runner = pad(clip.take), first_device()
+    source = analyse_clip(clip, padded, runner)
 
     def figure(kind: Kind, body: Body, rotations: np.ndarray, root: np.ndarray | None) -> Figure:
         """Without a root, it is the copy's."""
         order = np.zeros(len(padded.take.mask), int)
         order[padded.places] = np.arange(clip.frames)
         given = np.zeros((clip.frames, 3)) if root is None else root - padded.origin_m
-        measured = _measurer(platform)(
-            source, body.physique, rotations[order], given[order], root is None
-        )
+        inputs = source, body.physique, rotations[order], given[order]
+        sources, physiques, *motion = runner.stack([inputs])
+        problems, _ = runner.run(program.prepare, (sources, physiques))
+        batch = runner.run(_measure, (problems, physiques, *motion), root is None)
+        (measured,) = runner.unstack(batch, 1)
         arrays = {
             name: np.asarray(values, np.float64)[padded.places] for name, values in measured.items()
         }
@@ -114,15 +116,10 @@ def nearest_query_points(body: Body) -> Int[np.ndarray, "vertex"]:
     return nearest
 
 
-@functools.cache
-def _measurer(platform: str) -> Callable[..., dict[str, Any]]:
-    return jax.jit(_measure, compiler_options=program.compiler_options(platform))
-
-
 def _measure(
-    source: Source, physique: Physique, rotations: Array, root: Array, is_copy: Array
+    problem: Problem, physique: Physique, rotations: Array, root: Array, is_copy: Array
 ) -> dict[str, Array]:
-    problem = adapt(source, physique)
+    problem = problem.replace(physique=physique)
     root = jnp.where(is_copy, problem.copy_root, root)
     placed = pose(problem, rotations, root)
     allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
