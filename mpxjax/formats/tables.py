@@ -6,6 +6,7 @@ import io
 import itertools
 import math
 import re
+import sys
 from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ LARGEST_TABLE_BYTES = 2**27
 
 _DELIMITERS = ",;\t"
 _HEADER_WITHIN_LINES = 20
+_CHUNK_ROWS = 500
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -74,22 +76,19 @@ def read_own_table(
     path: Path, columns: Sequence[str], text: Container[str]
 ) -> dict[str, np.ndarray]:
     """A table that `write_table` wrote, by column. It suits hundreds of thousands of rows."""
-    cells: list[list[object]] = [[] for _ in columns]
+    parts = {column: [_parsed([], column in text)] for column in columns}
     try:
         with path.open(encoding="utf-8-sig", newline="") as stream:
             reader = csv.reader(stream)
             header = next(reader, [])
             places = [header.index(column) for column in columns]
-            for chunk in iter(lambda: list(itertools.islice(filter(None, reader), 10_000)), []):
-                for place, column, values in zip(places, columns, cells, strict=True):
-                    parse = _unguarded if column in text else lambda cell: float(cell or "nan")
-                    values += [parse(row[place]) for row in chunk]
+            # In chunks, because cells as Python objects take several times an array's memory.
+            while chunk := list(itertools.islice(filter(None, reader), _CHUNK_ROWS)):
+                for place, column in zip(places, columns, strict=True):
+                    parts[column].append(_parsed([row[place] for row in chunk], column in text))
     except (OSError, ValueError, IndexError, csv.Error) as error:
         raise InputError(f"it is missing or was changed ({error}). Run the job again.") from None
-    return {
-        column: np.array(values, object if column in text else np.float64)
-        for column, values in zip(columns, cells, strict=True)
-    }
+    return {column: np.concatenate(parts.pop(column)) for column in columns}
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -99,6 +98,14 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     writer.writerow(columns)
     writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
     write_text(path, text.getvalue())
+
+
+def _parsed(cells: list[str], is_text: bool) -> np.ndarray:
+    if not is_text:
+        return np.array([float(cell or "nan") for cell in cells], np.float64)
+    # Names repeat, so rows share one string for each.
+    shared = {cell: sys.intern(_unguarded(cell)) for cell in set(cells)}
+    return np.array([shared[cell] for cell in cells], object)
 
 
 def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str, list[str]]:
