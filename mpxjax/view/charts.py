@@ -6,19 +6,22 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mpxjax.view.summary import SizeCells
 
 _COPY_COLOUR, _RESULT_COLOUR = "#e08a3c", "#3b76b8"
 _BINS = 30
-_LEGEND_HEADROOM = 1.35
+_LEGEND_HEADROOM = 1.45
 
 
 def distributions(columns: Mapping[str, tuple[np.ndarray | None, np.ndarray]]) -> bytes:
     """A histogram for each title, of the copy's values (if it has any) and the result's."""
-    figure = Figure(figsize=(12, 2.5 * -(-len(columns) // 3)), layout="constrained")
+    rows = -(-len(columns) // 3)
+    # The gaps keep a title from reading as the axis label of the chart above it.
+    figure = Figure(figsize=(12, 2.8 * rows), layout=ConstrainedLayoutEngine(hspace=0.1))
     for index, (title, (before, after)) in enumerate(columns.items()):
-        axes = _plain(figure.add_subplot(-(-len(columns) // 3), 3, index + 1), title)
+        axes = _plain(figure.add_subplot(rows, 3, index + 1), title)
         series = {"result": (after, _RESULT_COLOUR)}
         if before is not None:
             series = {"copy": (before, _COPY_COLOUR)} | series
