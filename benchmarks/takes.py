@@ -8,6 +8,9 @@ BODIES = (
     *("grid_h03_g05", "grid_h06_g02"),
 )
 
+CLEAN_CAPTURE = ("bvh/", "performers/")
+"""These come from capture studios. The SMPL files were estimated from video."""
+
 TAKES = {
     "tuning": {
         "locomotion": (

@@ -17,7 +17,7 @@ SKIN_POINTS = 128
 class Skin(struct.PyTreeNode):
     """Even points cover one half of a block, and odd points the other: a foot's heel and toes.
 
-    Any leading run of a block's points is an even cover of it.
+    Any leading run of up to half of a block's points is an even cover of it.
     """
 
     points_cm: Float[Values, "block point 3"]
@@ -53,16 +53,27 @@ def build_skin(
 def _covering_vertices(model: BodyModel) -> Int[np.ndarray, "block point"]:
     """Chosen on the mean body, so that a point means the same place on any other."""
     vertices, covers = np.asarray(model.arrays.vertices), []
-    for shell in model.block_shells:
+    for block, shell in enumerate(model.block_shells):
         own = np.unique(shell.faces)
         along = vertices[own, np.ptp(vertices[own], axis=0).argmax()]
         lower = along < (along.min() + along.max()) / 2
         halves = [
-            half[mesh.spread(vertices[half], SKIN_POINTS // 2)]
+            half[_cover(vertices[half], is_foot=block in anatomy.FOOT_BLOCKS)]
             for half in (own[lower], own[~lower])
         ]
         covers.append(np.stack(halves, axis=1).ravel())
     return np.stack(covers)
+
+
+def _cover(half: mesh.Vertices, *, is_foot: bool) -> Int[np.ndarray, "point"]:
+    """An even cover misses the toe or the edge that a foot stands on by half a centimetre."""
+    count = SKIN_POINTS // 2
+    if not is_foot:
+        return mesh.spread(half, count)
+    directions = np.indices((9, 9, 9)).reshape(3, -1).T - 4.0
+    directions = directions[(np.abs(directions).max(1) == 4) & (directions[:, REST_UP] <= 1)]
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return mesh.outline(half, directions, mesh.spread(half, count // 2), count)
 
 
 def _ramp(

@@ -104,8 +104,8 @@ def take_aim(
     planted: Float[Array, "foot frame"],
     heading_rad: Float[Array, ""],
     inherited_cm: Float[Array, "pair"],
-    stride: Float[Array, ""],
-    more_lean_deg: tuple[Float[Array, ""], Float[Array, ""]],
+    stride: float,
+    more_lean_deg: Float[Array, "2"],
 ) -> Aims:
     """`stride` is the ratio of leg lengths. `more_lean_deg` is forward, and of the mean sway."""
     feet = footwork.read_feet(physique.skin, timeline, copy.joints, habits.footwork)

@@ -10,6 +10,7 @@ from mpxjax.body.skin import Skin
 from mpxjax.energy import surface
 from mpxjax.energy.frames import Timeline, map_tiles
 from mpxjax.geometry.arrays import ramp
+from mpxjax.geometry.linear import solve_chain
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.geometry.vectors import Vec3
 
@@ -107,21 +108,11 @@ def settling_shift_cm(footwork: Footwork, timeline: Timeline, feet: Feet) -> Vec
         return stiffness * share / (1 - share + _FADE_FRAMES**2 / _GRIP_STIFFNESS)
 
     hold = linked * against(fade, jnp.minimum(grip, grip[:, following]))
-    pulls = jnp.stack([hold * slip.x, hold * slip.y], axis=-1)
-    along = _solve_chain(
-        jnp.ones_like(grip), linked * fade + hold, pulls - jnp.roll(pulls, 1, axis=1)
+    pulls = jnp.stack([hold * slip.x, hold * slip.y])
+    press, loose = against(2 * _FADE_FRAMES, grip), jnp.broadcast_to(linked * fade, grip.shape)
+    x, y, rise = solve_chain(
+        1 + jnp.stack([0 * press, 0 * press, press]),
+        jnp.stack([loose + hold, loose + hold, loose]),
+        jnp.concatenate([pulls - jnp.roll(pulls, 1, axis=-1), -(press * lowest)[None]]),
     )
-    press = against(2 * _FADE_FRAMES, grip)
-    links = jnp.broadcast_to(linked * fade, grip.shape)
-    rise = _solve_chain(1 + press, links, (-press * lowest)[..., None])[..., 0]
-    return Vec3(along[..., 0], along[..., 1], jnp.maximum(rise, -lowest) * mask)
-
-
-def _solve_chain(
-    tethers: Float[Array, "foot frame"],
-    links: Float[Array, "foot frame"],
-    forces: Float[Array, "foot frame axis"],
-) -> Float[Array, "foot frame axis"]:
-    """Beads that are tethered to zero, and each linked to the next. The last link must be zero."""
-    before = jnp.roll(links, 1, axis=1)
-    return jax.lax.linalg.tridiagonal_solve(-before, tethers + before + links, -links, forces)
+    return Vec3(x, y, jnp.maximum(rise, -lowest) * mask)

@@ -6,7 +6,6 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mpxjax.body import anatomy
@@ -67,7 +66,7 @@ class Probes:
 
 
 BLOCKS = Probes(anatomy.MOVERS, anatomy.OBSTACLES, on_skin=False)
-SKIN = Probes(*np.unstack(anatomy.SKIN_PROBES, axis=1), on_skin=True)
+SKIN = Probes(anatomy.SKIN_PROBES[:, 0], anatomy.SKIN_PROBES[:, 1], on_skin=True)
 
 
 def relative_frames(
@@ -128,6 +127,6 @@ def _boxes_meet(physique: Physique, joints: Rigid) -> Bool[Array, "probe frame"]
     return ~functools.reduce(jnp.logical_or, map(parts, [*units, *axes]))
 
 
-def both_ways(per_pair: Float[Array, "pair"]) -> Float[Array, "probe"]:
+def both_ways(per_pair: Float[Values, "pair"]) -> Float[Array, "probe"]:
     """A value for each pair of blocks, in the order of `BLOCKS`."""
     return jnp.concatenate([per_pair, per_pair])

@@ -84,7 +84,7 @@ def adapt(source: Source, physique: Physique) -> Problem:
     root, copy = root.replace(z=root.z - hover), copy.raised(-hover)
 
     wider_m = target.hip_width_m - performer.hip_width_m
-    more_lean = FORWARD_LEAN_DEG_PER_M * wider_m, SIDE_LEAN_DEG_PER_M * wider_m
+    more_lean = jnp.array([FORWARD_LEAN_DEG_PER_M * wider_m, SIDE_LEAN_DEG_PER_M * wider_m])
     inherited = jnp.maximum(source.overlap_cm, physique.rest_overlap_cm)
     return Problem(
         source=source,
@@ -95,7 +95,7 @@ def adapt(source: Source, physique: Physique) -> Problem:
             lambda path: jax.vmap(_interval_means)(path, source.pinned)
         ),
         allowance_cm=jnp.maximum(inherited, LEAST_ALLOWANCE_CM),
-        more_lean_deg=jnp.stack(more_lean),
+        more_lean_deg=more_lean,
         aims=take_aim(
             source.habits,
             physique,

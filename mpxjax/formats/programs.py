@@ -61,7 +61,7 @@ def _register_pytrees() -> None:
         )
 
 
-def _subclasses(parent: type) -> Iterator[type]:
+def _subclasses(parent: type[object]) -> Iterator[type]:
     for child in parent.__subclasses__():
         yield child
         yield from _subclasses(child)

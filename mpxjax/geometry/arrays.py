@@ -27,7 +27,8 @@ def materialise(tree: Tree) -> Tree:
 def with_slope(field: Callable[[Tree], Array], places: Tree) -> tuple[Array, Tree]:
     """The values of an elementwise field at many places, and its gradient at each."""
     values, pull_back = jax.vjp(field, places)
-    return materialise((values, *pull_back(jnp.ones_like(values))))
+    (slopes,) = pull_back(jnp.ones_like(values))
+    return materialise((values, slopes))
 
 
 def combine_rows(
@@ -36,6 +37,11 @@ def combine_rows(
     """A matrix product at full precision: TPUs and GPUs round the factors by default."""
     coefficients = jnp.asarray(coefficients, rows.dtype)
     return jnp.matmul(coefficients, rows, precision=jax.lax.Precision.HIGHEST)
+
+
+def product(subscripts: str, left: Array, right: Array) -> Array:
+    """`einsum` at full precision."""
+    return jnp.einsum(subscripts, left, right, precision=jax.lax.Precision.HIGHEST)
 
 
 def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

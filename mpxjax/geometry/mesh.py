@@ -61,6 +61,16 @@ def spread(points: Vertices, count: int) -> Int[np.ndarray, "count"]:
     return np.array(chosen)
 
 
+def outline(
+    points: Vertices, directions: Vertices, chosen: Int[np.ndarray, "chosen"], count: int
+) -> Int[np.ndarray, "count"]:
+    """Adds to `chosen` the points that reach farthest past them in any of the directions."""
+    reach = points @ directions.T
+    while len(chosen) < count:
+        chosen = np.append(chosen, (reach - reach[chosen].max(0)).max(1).argmax())
+    return chosen
+
+
 def _edges(faces: Faces) -> Int[np.ndarray, "edge 2"]:
     return np.stack([faces, np.roll(faces, -1, axis=1)], axis=-1).reshape(-1, 2).astype(np.int64)
 

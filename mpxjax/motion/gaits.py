@@ -45,11 +45,12 @@ class Gait:
     lean: float
     arm_swing: float
     elbow: float
+    forearm_inward: float
 
 
 GAITS = {
-    "walk": Gait(0.9, 1.3, 0.66, 0.27, 0.08, 0.018, 14, 42, 2, 20, 18),
-    "run": Gait(1.35, 2.3, 0.36, 0.12, 0.26, -0.03, 6, 46, 8, 32, 85),
+    "walk": Gait(0.9, 1.3, 0.66, 0.27, 0.08, 0.018, 14, 42, 2, 20, 18, 12),
+    "run": Gait(1.35, 2.3, 0.36, 0.12, 0.26, -0.03, 6, 46, 8, 32, 92, -6),
 }
 
 
@@ -105,7 +106,9 @@ def _upper_body(gait: Gait, swing: Float[np.ndarray, "frame"]) -> dict[str, Rota
         turns[f"{side}_shoulder"] = _turn(
             "XZ", gait.arm_swing * back + gait.elbow / 8 - 6, -sign * 56
         )
-        turns[f"{side}_elbow"] = _turn("YZ", -sign * (gait.elbow - 8 * back), -sign * 12)
+        turns[f"{side}_elbow"] = _turn(
+            "YZ", -sign * (gait.elbow - 8 * back), -sign * gait.forearm_inward
+        )
         for finger in ("index", "middle", "ring", "pinky"):
             for knuckle in (1, 2, 3):
                 turns[f"{side}_{finger}{knuckle}"] = _turn("Z", -sign * (12 + gait.elbow / 3))

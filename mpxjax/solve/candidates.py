@@ -39,7 +39,7 @@ class Budget:
 
 
 PENETRATION = Budget(BLOCKS, pairs=24, points=8, ranking_points=16)
-CLEARANCE = Budget(SKIN, pairs=16, points=refined.CLEARANCE_GROUPS, ranking_points=8)
+CLEARANCE = Budget(SKIN, pairs=16, points=refined.CLEARANCE_GROUPS, ranking_points=12)
 
 
 class Contact(Components):

@@ -23,7 +23,8 @@ from mpxjax.energy.objective import Weights
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry import bspline
-from mpxjax.geometry.arrays import Values, materialise, ramp
+from mpxjax.geometry.arrays import Values, materialise, product, ramp
+from mpxjax.geometry.linear import inverse_cholesky
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.geometry.vectors import Vec3
 from mpxjax.solve.candidates import Candidates
@@ -78,18 +79,17 @@ def whitener(
     springs = jax.tree.map(
         lambda *parts: jnp.concatenate(parts), *_springs(problem, weights, local, joints, frames)
     )
-    jacobian = _product("sck,cku->csu", _wrenches(springs), _twists(problem, joints))
+    jacobian = product("sck,cku->csu", _wrenches(springs), _twists(problem, joints))
     moved_by = jnp.asarray(_MOVED_BY, jacobian.dtype)
     jacobian = materialise(jacobian * (moved_by[springs.movers.T] - moved_by[springs.anchors.T]))
-    stiffness = _product("csu,csv->cuv", jacobian, jacobian)
+    stiffness = product("csu,csv->cuv", jacobian, jacobian)
 
     # A spring turns with its limb, and a control point feels it over the neighbouring knots too.
-    spread = jnp.pad(stiffness, ((1, 1), (0, 0), (0, 0)), mode="edge")
-    stiffness = (spread[:-2] + 4 * stiffness + spread[2:]) / 6
+    # So two neighbours differ little, and they share one block.
+    spread = jnp.pad(stiffness, ((1, 1 + count % 2), (0, 0), (0, 0)), mode="edge")
+    stiffness = (spread[:-3:2] + 5 * (spread[1:-2:2] + spread[2:-1:2]) + spread[3::2]) / 12
     blocks = stiffness + jnp.diag(_diagonal(weights, jacobian.dtype))[None]
-    lower = jax.lax.linalg.cholesky(blocks, symmetrize_input=False)
-    identity = jnp.broadcast_to(jnp.eye(blocks.shape[-1], dtype=blocks.dtype), blocks.shape)
-    inverse = jax.lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+    inverse = jnp.repeat(inverse_cholesky(blocks), 2, axis=0)[:count]
 
     (shares,) = jax.linear_transpose(
         lambda controls: bspline.evaluate(controls, timeline.frames, timeline.knot_frames),
@@ -117,11 +117,11 @@ def _springs(
     axes = [Vec3.from_array(axis) for axis in jnp.eye(3, dtype=dtype)]
 
     def spring(
-        movers: Values, anchors: Values | int, point: Vec3, direction: Vec3, stiffness: Array
+        movers: Values, anchors: Values | int, point: Vec3, direction: Vec3, stiffness: Values
     ) -> _Springs:
         force = direction * jnp.sqrt(stiffness * jnp.ones_like(point.x))
-        ends = (jnp.broadcast_to(jnp.int32(end), point.x.shape) for end in (movers, anchors))
-        return _Springs(*ends, force, (point - pelvis).cross(force))
+        mover, anchor = (jnp.full(point.x.shape, end, jnp.int32) for end in (movers, anchors))
+        return _Springs(mover, anchor, force, (point - pelvis).cross(force))
 
     def pressed(excess_cm: Array) -> Array:
         return ramp(excess_cm, *_ACTIVE_CM)
@@ -213,7 +213,3 @@ def _at(frames: Int[Array, "control"], tree: Tree) -> Tree:
 
 def _either(weights: Weights, *names: str) -> Array:
     return sum((jnp.asarray(weights[name]) for name in names if name in weights), jnp.zeros(()))
-
-
-def _product(subscripts: str, left: Array, right: Array) -> Array:
-    return jnp.einsum(subscripts, left, right, precision=jax.lax.Precision.HIGHEST)

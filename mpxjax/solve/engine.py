@@ -88,7 +88,7 @@ def analyse_clip(clip: Clip, padded: Padded, runner: Runner) -> Source:
 
 def windows_of(clip: Clip, method: Method) -> tuple[Windows, range]:
     """The shape of a clip's windows, and where they start."""
-    frames = np.count_nonzero(clip.take.mask)
+    frames = int(np.count_nonzero(clip.take.mask))
     windows = choose_windows(frames, knot_frames(clip.fps), method.is_local)
     return windows, windows.starts(frames)
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from mpxjax.energy.objective import Weights
 from mpxjax.energy.problem import Problem
+from mpxjax.geometry.arrays import product
 from mpxjax.solve import curvature
 from mpxjax.solve.descent import State
 from mpxjax.solve.knots import Knots, pose_of
@@ -36,7 +37,7 @@ class Lbfgs(struct.PyTreeNode):
     runs: int = 8
     """At most."""
     step_size: float = 1.0
-    tolerance: float = 0.05
+    tolerance: float = 0.2
     """It stops when a run gains less than this share of the energy."""
 
     steps_per_run = 8
@@ -56,8 +57,7 @@ class Lbfgs(struct.PyTreeNode):
 
         def knots_at(point: Unknowns) -> Knots:
             # Rounding here would only bend the step, but it would make the gradient another's.
-            moved = jnp.einsum("cu,cuv->cv", point, whitener, precision=jax.lax.Precision.HIGHEST)
-            return curvature.unflatten(origin + moved)
+            return curvature.unflatten(origin + product("cu,cuv->cv", point, whitener))
 
         energy = jax.value_and_grad(
             lambda point: local_energy(problem, weights, local, pose_of(problem, knots_at(point)))

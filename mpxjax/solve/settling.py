@@ -7,7 +7,6 @@ millimetres, so one linear solve for each leg and frame removes it.
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES
 from mpxjax.body.physique import CM_PER_M
@@ -46,7 +45,7 @@ def settle(problem: Problem, pose: Pose) -> Vec3:
     return pose.corrections_rad.map(lambda old, new: old.at[legs].set(new), settled)
 
 
-def _pull(leg: Vec3, flexing: Vec3, shift: Vec3, leg_cm: Float[Array, ""]) -> Vec3:
+def _pull(leg: Vec3, flexing: Vec3, shift: Vec3, leg_cm: float) -> Vec3:
     """Damped least squares: (J Jᵀ + Λ)⁻¹ shift, for a ball hip and a hinged knee."""
     columns = []
     for axis, give in enumerate(_GIVE_OF_LEG):
