@@ -5,6 +5,7 @@ python benchmarks/sparse_search.py --motions=FOLDER --body=grid_h08_g07
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -12,15 +13,26 @@ import numpy as np
 
 import mpxjax
 from mpxjax import energy
-from mpxjax.solve import adam, padding, program
+from mpxjax.energy.objective import Weights
+from mpxjax.solve import descent, padding
+from mpxjax.solve.adam import Adam
+from mpxjax.solve.knots import Knots, pose_of
+from mpxjax.solve.runner import compiler_options
 
 FRAMES = 144
 MOST_RATIO = 1.1
 
 
-def final_energy(problem: energy.Problem, local_energy: adam.LocalEnergy) -> jax.Array:
-    knots = adam.descend(problem, energy.PAPER, adam.Schedule(), local_energy)
-    return energy.total(problem, adam.pose_of(problem, knots))
+class ExactAdam(Adam):
+    def energy_near(
+        self, problem: energy.Problem, weights: Weights, around: Knots
+    ) -> Callable[[Knots], jax.Array]:
+        return lambda knots: energy.total(problem, pose_of(problem, knots), weights)
+
+
+def final_energy(problem: energy.Problem, adam: Adam) -> jax.Array:
+    state = descent.descend(problem, descent.start(problem, adam), energy.PAPER, adam, adam.steps)
+    return energy.total(problem, pose_of(problem, state.knots))
 
 
 def main() -> int:
@@ -28,15 +40,14 @@ def main() -> int:
     parser.add_argument("--motions", required=True, type=Path)
     parser.add_argument("--body", default="grid_h08_g07")
     options = parser.parse_args()
-    solve = jax.jit(
-        final_energy, static_argnums=1, compiler_options=program.compiler_options("cpu")
-    )
+    solve = jax.jit(final_energy, compiler_options=compiler_options("cpu"))
     ratios = []
     for path in sorted(options.motions.glob("*.npz")):
         clip = mpxjax.load_clip(path)
         start = padding.pad(clip.take.at_frames(np.arange(min(FRAMES, clip.frames)))).take
+        start = start.at_frames(np.arange(FRAMES))
         problem = energy.make_problem(clip.replace(take=start), mpxjax.load_body(options.body))
-        sparse, exact = (solve(problem, kind) for kind in (adam.sparse_energy, adam.exact_energy))
+        sparse, exact = (solve(problem, kind) for kind in (Adam(), ExactAdam()))
         ratios.append(float(sparse / exact))
         print(f"{clip.name:48} sparse {sparse:8.3f}  exact {exact:8.3f}  ratio {ratios[-1]:.3f}")
     print(f"median {np.median(ratios):.3f}, worst {max(ratios):.3f}")

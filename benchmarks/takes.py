@@ -1,6 +1,6 @@
 """The clips and bodies of the scorecard. Paths are below the folder of sample motions.
 
-Weights were chosen on the `tuning` half alone. A take that exists in two conversions is listed once.
+Weights were chosen on the `tuning` half alone. A take with two conversions is listed once.
 """
 
 BODIES = (

@@ -11,8 +11,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import mpxjax
-from mpxjax import energy
+from mpxjax.formats.programs import cached_trace
 from mpxjax.solve.engine import retarget_pairs
+from mpxjax.solve.method import choose_method
+from mpxjax.solve.runner import Runner
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -33,9 +35,10 @@ def optional(module):
     return importlib.import_module(module) if os.environ.get("CI") else pytest.importorskip(module)
 
 
-def solve(pairs):
+def solve(pairs, preset="refined", weights=None, solver=None, runner=None):
     """Results in the order of the pairs, from the programs that the command uses too."""
-    results = list(retarget_pairs(pairs, energy.PAPER, tuple(jax.devices())))
+    runner = runner or Runner((jax.devices()[0],), 2, cached_trace)
+    results = list(retarget_pairs(pairs, choose_method(preset, weights, solver), runner))
     assert len(results) == len(pairs)
     return [next(r for r in results if r.clip is clip and r.body is body) for clip, body in pairs]
 

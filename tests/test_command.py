@@ -54,7 +54,7 @@ def test_the_demo_writes_the_designed_folder(demo, model):
     for row in rows:
         body, clip = row["body"], row["clip"]
         assert (row["frames"], row["fps"], row["duration_s"]) == ("144", "30", "4.8")
-        assert float(row["pen_max"]) <= float(row["copy_pen_max"])
+        assert float(row["pen_max"]) <= max(float(row["copy_pen_max"]) / 2, 1)
         expected |= {f"sources/{clip}.npz", f"smpl_skeleton/shapes/{body}.npz"}
         expected |= {
             f"smpl_skeleton/smpl/{body}/{clip}.npz",
@@ -66,7 +66,8 @@ def test_the_demo_writes_the_designed_folder(demo, model):
     assert len(rows) == 8 and files == expected and not read_csv(out / "refused.csv")
     run = json.loads((out / "run.json").read_text())
     assert (run["format_version"], run["product_version"]) == (1, mpxjax.__version__)
-    assert run["body_model"]["digest"] == model.digest and run["settings"]["preset"] == "paper"
+    assert run["body_model"]["digest"] == model.digest and run["settings"]["preset"] == "refined"
+    assert run["settings"]["weights"] == dict(mpxjax.energy.REFINED)
 
 
 def test_shards_fill_one_folder_with_the_same_rows(demo, command, tmp_path):
@@ -172,6 +173,12 @@ def test_frame_rate_flags(flag, frames, fps, short, command, tmp_path):
         ("--motions=.", "no clips"),
         ("--formats=fbx", "npz, bvh"),
         ("--preset=best", "paper"),
+        ("--solver=newton", "lbfgs"),
+        ("--weights=skate=1", "no term is called 'skate'"),
+        ("--weights=touch=-1", "from 0 to"),
+        ("--weights=touch=nan", "from 0 to"),
+        ("--weights=touch=0,5", "decimal point"),
+        ("--weights=touch=1,touch=2", "twice"),
         ("--fps=30 --stride=2", "one of them"),
         ("--fps=-1", "impossible"),
         ("--stride=0", "1 or more"),
@@ -202,6 +209,8 @@ def test_a_folder_keeps_one_set_of_settings_and_bodies(command, tmp_path):
     assert command(f"--bodies={table}", out)[0] == 0
     status, _, errors = command(f"--bodies={table}", "--stride=2", out)
     assert status == 2 and "stride 1, not 2" in errors
+    status, _, errors = command(f"--bodies={table}", "--weights=touch=7", out)
+    assert status == 2 and "weights" in errors and "7.0" in errors
     table.write_text("name,height,mass\nme,1.6,64\n")
     status, _, errors = command(f"--bodies={table}", out)
     assert status == 2 and "another body called me" in errors

@@ -100,9 +100,10 @@ def test_derivatives_match_finite_differences(problem, motion):
         )
         forward = jax.jvp(lambda *at: terms_of(problem, *at), motion, direction)[1]
         _, pull_back = jax.vjp(lambda *at: terms_of(problem, *at), *motion)
-        for name in PUBLISHED:
+        assert set(forward) == {*PUBLISHED, *energy.REFINED}
+        for name in forward:
             numerical = float(ahead[name] - behind[name]) / 2e-8
-            gradient = pull_back({other: jnp.array(float(other == name)) for other in PUBLISHED})
+            gradient = pull_back({other: jnp.array(float(other == name)) for other in forward})
             reverse = sum(float((g * d).sum()) for g, d in zip(gradient, direction, strict=True))
             assert (float(forward[name]), reverse) == pytest.approx((numerical,) * 2, rel=1e-4), (
                 name
@@ -118,10 +119,11 @@ def test_gradients_are_finite_at_zero_correction_on_a_still_body(frames, walk, h
     @jax.jit
     def gradients(problem):
         def loss(controls, rotations):
-            # One kind of pose is enough for the costly term.
-            cheap = {name: 1.0 for name in PUBLISHED if name != "penetration"}
+            # One kind of pose is enough for the costly terms.
+            every = {**energy.PAPER, **energy.REFINED}
+            cheap = {name: 1.0 for name in every if name not in ("penetration", "clearance")}
             given = energy.total(problem, energy.pose(problem, rotations, problem.copy_root), cheap)
-            return given + energy.total(problem, energy.spline_pose(problem, controls))
+            return given + energy.total(problem, energy.spline_pose(problem, controls), every)
 
         return jax.grad(loss, (0, 1))(energy.zero_controls(problem), problem.copy_rotations)
 

@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from mpxjax.energy import kinematics
-from mpxjax.geometry import bspline, fields, mesh
+from mpxjax.geometry import bspline, fields, linear, mesh
 from mpxjax.geometry.arrays import masked_quantile
 from mpxjax.geometry.euler import continuous_yzx
 from mpxjax.geometry.rotations import Quat
@@ -166,3 +166,26 @@ def test_euler_angles_are_exact_and_continuous(path):
     assert (Rotation.from_euler("YZX", angles).inv() * turns).magnitude().max() < 1e-6
     assert np.degrees(np.abs(np.diff(angles, axis=0))).max() < 4
     assert np.abs(angles[0]).max() <= np.pi
+
+
+@pytest.mark.parametrize("size", [1, 5, 72])
+def test_the_inverse_cholesky_factor_matches_lapacks(size):
+    roots = np.random.default_rng(size).normal(size=(3, size, 2 * size))
+    matrices = roots @ roots.mT + np.eye(size)
+    ours = jax.jit(linear.inverse_cholesky)(matrices.astype(np.float32))
+    assert np.allclose(ours, np.linalg.inv(np.linalg.cholesky(matrices)), atol=1e-5)
+
+
+@pytest.mark.parametrize("beads", [1, 2, 37, 64])
+def test_a_chain_rests_where_a_dense_solve_says(beads):
+    rng = np.random.default_rng(beads)
+    tethers, links, forces = (
+        1 + rng.random(beads),
+        10 ** rng.uniform(-1, 5, beads),
+        rng.random(beads),
+    )
+    links[-1] = 0
+    stretch = np.diff(np.eye(beads), axis=0)
+    expected = np.linalg.solve(np.diag(tethers) + stretch.T * links[:-1] @ stretch, forces)
+    ours = jax.jit(linear.solve_chain)(*np.float32([tethers, links, forces]))
+    assert np.allclose(ours, expected, rtol=1e-4)

@@ -1,4 +1,4 @@
-"""The published method's figures, on third-party clips that lie outside the repository."""
+"""Both presets' figures, on third-party clips that lie outside the repository."""
 
 import numpy as np
 import pytest
@@ -14,11 +14,11 @@ BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
 MOTIONS = SHARED / "motions"
 
 
-@pytest.fixture(scope="module")
-def out(tmp_path_factory):
-    out = tmp_path_factory.mktemp("real")
+@pytest.fixture(scope="module", params=["refined", "paper"])
+def out(request, tmp_path_factory):
+    out = tmp_path_factory.mktemp(request.param)
     motions, bodies = f"--motions={MOTIONS}/smpl,{MOTIONS}/smplx", f"--bodies={','.join(BODIES)}"
-    assert main(["retarget", motions, bodies, "--preset=paper", f"--out={out}"]) == 0
+    assert main(["retarget", motions, bodies, f"--preset={request.param}", f"--out={out}"]) == 0
     return out
 
 
@@ -34,8 +34,10 @@ def test_quality(out):
     def column(name):
         return np.array([float(row[name]) for row in optimised])
 
-    assert np.median(column("pen_max")) <= min(1.5, np.median(column("copy_pen_max")) / 4)
-    assert np.abs(column("lean_fwd") - column("lean_fwd_tgt")).max() <= 0.3
+    assert np.median(column("pen_max")) <= 1.5
+    if out.name.startswith("paper"):  # These columns are its own objective's.
+        assert np.median(column("pen_max")) <= np.median(column("copy_pen_max")) / 4
+        assert np.abs(column("lean_fwd") - column("lean_fwd_tgt")).max() <= 0.3
 
 
 def test_every_result_stands_on_the_floor_and_both_formats_agree(out, model):

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 
 import reference
-from helpers import MARKUP_CLIP, OWN, SMALL, degrees_between, optional, read_csv
+from helpers import (
+    MARKUP_CLIP,
+    OWN,
+    SMALL,
+    degrees_between,
+    optional,
+    read_csv,
+    remake,
+    write_amass,
+)
 from mpxjax import energy
 from mpxjax.dataset.stored import StoredOutput
 from mpxjax.view import scene, summary
@@ -64,20 +73,21 @@ def test_the_report_holds_every_section_with_names_as_text(small_out, command, t
     assert page.rows[8][0].endswith("<b>cut.npz") and "truncated" in page.rows[8][1]
 
 
-def test_a_pairs_residuals_run_from_the_copy_to_the_result(small_out, model, command, tmp_path):
+def test_a_pairs_residuals_run_from_the_copy_to_the_result(walk, model, command, tmp_path):
     optional("matplotlib")
-    flags = f"--clip={MARKUP_CLIP}", f"--bodies={SMALL}", f"--out={tmp_path}/a.html"
-    assert command(small_out, *flags, name="report")[0] == 0
+    clip, out = remake(walk, slice(40)), tmp_path / "out"
+    flags = f"--motions={write_amass(tmp_path / 'a.npz', clip)}", f"--bodies={SMALL}"
+    assert command(*flags, "--preset=paper", f"--out={out}")[0] == 0
+    assert command(out, "--clip=a", flags[1], f"--out={tmp_path}/a.html", name="report")[0] == 0
     page = Page(tmp_path / "a.html")
     shown = {
         row[0]: list(map(float, row[1:])) for row in page.rows if row and row[0] in energy.PAPER
     }
 
-    (result,) = StoredOutput(small_out, model).results(MARKUP_CLIP, [SMALL])
-    clip = result.clip.replace(take=result.clip.take.at_frames(np.arange(1, 41)))
+    (result,) = StoredOutput(out, model).results("a", [SMALL])
     motions = (
         (clip.rotations, reference.geometric_copy(clip, result.body)),
-        (result.rotations[1:], result.root[1:]),
+        (result.rotations, result.root),
     )
     for end, motion in enumerate(motions):
         terms = reference.terms_and_quality(clip, result.body, *motion)[0]

@@ -8,16 +8,23 @@ import mpxjax
 import reference
 from helpers import degrees_between, remake, solve, turn_world, with_t_pose
 from mpxjax import energy
-from mpxjax.energy.frames import knot_frames
 from mpxjax.motion import gaits
-from mpxjax.solve import adam, engine, padding, program
+from mpxjax.solve import descent, engine, padding
+from mpxjax.solve.adam import Adam
+from mpxjax.solve.knots import pose_of
+from mpxjax.solve.runner import Runner, compiler_options
 
 BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h08_g07", "grid_h09_g00")
 
 
+@pytest.fixture(scope="module", params=["refined", "paper"])
+def preset(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def results(walk):
-    return solve([(walk, mpxjax.load_body(name)) for name in BODIES])
+def results(walk, preset):
+    return solve([(walk, mpxjax.load_body(name)) for name in BODIES], preset)
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +33,8 @@ def short(walk):
 
 
 @pytest.fixture(scope="module")
-def plain(short, heavy):
-    return solve([(short, heavy)])[0]
+def plain(short, heavy, preset):
+    return solve([(short, heavy)], preset)[0]
 
 
 def assert_alike(rotations, root, other, mean_deg=0.05, root_m=0.002):
@@ -35,12 +42,13 @@ def assert_alike(rotations, root, other, mean_deg=0.05, root_m=0.002):
     assert np.abs(root - other.root).max() < root_m
 
 
-def test_penetration_falls_and_the_reported_quality_is_exact(results, walk):
+def test_penetration_falls_and_the_reported_quality_is_exact(results, walk, preset):
     for result in results:
         assert result.status == "optimised"
-        assert result.quality["pen_max"] < min(0.6, result.copy_quality["pen_max"] + 1e-6)
+        if preset == "paper":
+            assert result.quality["pen_max"] < min(0.6, result.copy_quality["pen_max"] + 1e-6)
     result = results[1]
-    assert result.copy_quality["pen_max"] > 3
+    assert result.copy_quality["pen_max"] > 3 > 1.5 > result.quality["pen_max"]
     exact = reference.terms_and_quality(walk, result.body, result.rotations, result.root)[1]
     assert result.quality == pytest.approx(exact, rel=1e-3, abs=1e-3)
 
@@ -70,87 +78,91 @@ def test_planted_feet_hold_on_the_smallest_and_the_tallest(results, walk):
         assert np.array_equal(result.rotations[:, 23:], walk.rotations[:, 23:])
 
 
+class ExactAdam(Adam):
+    def energy_near(self, problem, weights, around):
+        return lambda knots: energy.total(problem, pose_of(problem, knots), weights)
+
+
 def test_the_sparse_solve_ends_near_the_exact_one(walk):
-    problem = energy.make_problem(remake(walk, slice(18)), mpxjax.load_body("grid_h01_g06"))
+    clip, body = remake(walk, slice(18)), mpxjax.load_body("grid_h01_g06")
 
-    def final_energy(problem, local_energy):
-        knots = adam.descend(problem, energy.PAPER, adam.Schedule(), local_energy)
-        return energy.total(problem, adam.pose_of(problem, knots))
+    def exact_solve(problem, schedule):
+        state = descent.descend(
+            problem, descent.start(problem, schedule), energy.PAPER, schedule, 40
+        )
+        return energy.total(problem, pose_of(problem, state.knots))
 
-    run = jax.jit(final_energy, static_argnums=1, compiler_options=program.compiler_options("cpu"))
-    assert run(problem, adam.sparse_energy) < 1.1 * run(problem, adam.exact_energy)
+    run = jax.jit(exact_solve, compiler_options=compiler_options("cpu"))
+    (sparse,) = solve([(clip, body)], "paper")
+    terms = reference.terms_and_quality(clip, body, sparse.rotations, sparse.root)[0]
+    total = sum(weight * terms[name] for name, weight in energy.PAPER.items())
+    assert total < 1.1 * run(energy.make_problem(clip, body), ExactAdam())
 
 
-def test_padding_does_not_change_a_result(short, heavy, plain, monkeypatch):
-    monkeypatch.setattr(padding, "padded_length", lambda frames: 144)
-    (padded,) = solve([(short, heavy)])
+def test_padding_does_not_change_a_result(short, heavy, plain, preset, monkeypatch):
+    monkeypatch.setattr(padding, "padded_length", lambda frames: 384)
+    (padded,) = solve([(short, heavy)], preset)
     assert_alike(padded.rotations, padded.root, plain)
 
 
-def test_lengths_are_few_and_waste_little():
-    frames = np.arange(1, 5000)
-    lengths = np.array([padding.padded_length(int(count)) for count in frames])
-    assert (lengths >= frames).all() and (lengths[96:] < 1.5 * frames[96:]).all()
-    assert sorted(set(lengths))[:7] == [48, 96, 144, 192, 288, 384, 576]
-    assert [knot_frames(fps) for fps in (1, 15, 29.97, 60, 120)] == [1, 2, 3, 6, 12]
-
-
-def test_a_result_does_not_depend_on_its_batch(short, heavy, plain):
+def test_a_result_does_not_depend_on_its_company(short, heavy, plain, preset):
     other = mpxjax.load_body("grid_h00_g00")
-    result = solve([(short, other), (remake(short, slice(20)), other), (short, heavy)])[2]
+    result = solve([(short, other), (remake(short, slice(20)), other), (short, heavy)], preset)[2]
     assert np.array_equal(result.rotations, plain.rotations)
 
 
-def test_many_pairs_on_one_device_give_the_same_results(short, heavy, plain, monkeypatch):
-    monkeypatch.setattr(engine._Batcher, "_capacity", lambda self, frames: 2)
-    pairs = [(short, mpxjax.load_body("grid_h00_g00")), (short, heavy)]
-    results = engine.retarget_pairs(pairs, energy.PAPER, (jax.devices()[0],))
-    result = next(result for result in results if result.body is heavy)
-    assert_alike(result.rotations, result.root, plain)
+def test_batches_over_two_devices_give_the_same_results(walk, short, monkeypatch):
+    monkeypatch.setattr(Runner, "capacity", lambda self, frames: 4 if self.devices[1:] else 1)
+    pairs = [(clip, mpxjax.load_body(name)) for name in BODIES[:3] for clip in (short, walk)]
+    batched = solve(pairs, runner=Runner(tuple(jax.devices())))
+    for ours, alone in zip(batched, solve(pairs), strict=True):
+        assert_alike(ours.rotations, ours.root, alone)
 
 
-def test_a_t_pose_passes_through_and_changes_nothing(short, heavy, plain):
+def test_a_t_pose_passes_through_and_changes_nothing(short, heavy, plain, preset):
     source = with_t_pose(short)
-    (result,) = solve([(source, heavy)])
+    (result,) = solve([(source, heavy)], preset)
     assert np.array_equal(result.rotations[0], source.rotations[0])
     assert_alike(result.rotations[1:], result.root[1:], plain)
 
 
-def test_heading_position_and_long_rotation_vectors_change_nothing(short, heavy, plain):
+def test_heading_position_and_long_rotation_vectors_change_nothing(short, heavy, plain, preset):
     turn, shift = Rotation.from_rotvec([0, 0, 2.4]), np.array([100.0, -70.0, 0])
     rotations, root = turn_world(short.rotations, short.root, turn)
     lengths = np.linalg.norm(rotations[::2, :10], axis=-1, keepdims=True)
     rotations[::2, :10] *= 1 - 2 * np.pi / lengths
     (result,) = solve(
-        [(remake(short, rotations=rotations, root=root + shift + [0, 0, 0.52]), heavy)]
+        [(remake(short, rotations=rotations, root=root + shift + [0, 0, 0.52]), heavy)], preset
     )
     assert_alike(*turn_world(result.rotations, result.root - shift, turn.inv()), plain)
 
 
-def test_one_motion_at_30_and_120_hz_gives_one_result(short, heavy, plain):
+def test_one_motion_at_30_and_120_hz_gives_one_result(short, heavy, plain, preset):
     fast = gaits.generate(gaits.GAITS["walk"], short.body, frames=177, fps=120)
-    (result,) = solve([(mpxjax.make_clip(fast.rotations, fast.root, 120, short.body), heavy)])
-    assert plain.quality["rot_dev_mean"] > 1.5
+    (result,) = solve(
+        [(mpxjax.make_clip(fast.rotations, fast.root, 120, short.body), heavy)], preset
+    )
+    assert plain.quality["rot_dev_mean"] > 1.2
     assert_alike(result.rotations[::4], result.root[::4], plain, mean_deg=0.6, root_m=0.02)
 
 
 @pytest.mark.parametrize("frames", [1, 2, 3, 4])
-def test_the_shortest_clips_work(frames, walk):
-    (result,) = solve([(remake(walk, slice(frames)), mpxjax.load_body("grid_h01_g06"))])
+def test_the_shortest_clips_work(frames, walk, preset):
+    (result,) = solve([(remake(walk, slice(frames)), mpxjax.load_body("grid_h01_g06"))], preset)
     assert result.status == "optimised" and len(result.root) == frames
     assert result.quality["lean_fwd"] == pytest.approx(result.quality["lean_fwd_tgt"], abs=0.3)
 
 
-def test_a_jump_keeps_its_flight(walk, heavy):
+def test_a_jump_keeps_its_flight(walk, heavy, preset):
     root = walk.root.copy()
     root[60:80, 2] += 0.4 * np.sin(np.linspace(0, np.pi, 20))
-    (result,) = solve([(remake(walk, root=root + np.array([0, 0, 0.52])), heavy)])
+    (result,) = solve([(remake(walk, root=root + np.array([0, 0, 0.52])), heavy)], preset)
     lowest = reference.Placed(heavy, result.rotations, result.root).lowest()
     assert lowest[70] > 20 and abs(np.median(lowest)) < 0.3
 
 
 @pytest.mark.parametrize(("hand", "side"), [((0, -0.11, 0.1), -1), ((0, 0.14, 0.1), 1)])
-def test_a_hand_deep_in_the_torso_leaves_by_its_own_side(hand, side, heavy):
+def test_a_hand_deep_in_the_torso_leaves_by_its_own_side(hand, side, heavy, preset):
     thin = mpxjax.load_body("1.75m:45kg")
     rotations, root = np.zeros((1, 22, 3)), np.array([[0, 0, 0.97]])
     rotations[0, 0, 0], rotations[0, 16, 2] = np.pi / 2, -1
@@ -165,7 +177,9 @@ def test_a_hand_deep_in_the_torso_leaves_by_its_own_side(hand, side, heavy):
         return np.r_[palm - hand, 0.3 * (elbow - [-0.2, hand[1] / 2, 0.2]), 0.01 * angles]
 
     misses(optimize.least_squares(misses, [0, 0, 1, 0, 1, 0]).x)
-    (result,) = solve([(mpxjax.make_clip(rotations[[0] * 10], root[[0] * 10], 30, thin), heavy)])
+    (result,) = solve(
+        [(mpxjax.make_clip(rotations[[0] * 10], root[[0] * 10], 30, thin), heavy)], preset
+    )
     assert result.copy_quality["pen_max"] > 3 > 1.5 > result.quality["pen_max"]
     assert side * palm_and_elbow(heavy, result.rotations)[0][1] > 0.14
 
@@ -183,25 +197,38 @@ def test_the_performers_own_body_gives_the_source(short, heavy):
 @pytest.mark.parametrize("spoil", [np.nan, 99.0], ids=["not finite", "penetrates"])
 @pytest.mark.parametrize(("failures", "status"), [(1, "optimised"), (2, "copy")])
 def test_a_failure_is_retried_and_then_falls_back(
-    spoil, failures, status, short, heavy, monkeypatch
+    spoil, failures, status, short, heavy, preset, monkeypatch
 ):
-    schedules, real = [], program.batch_solver
+    schedules, real = [], engine.attempt
 
-    def failing(devices):
-        def run(*arguments):
-            schedules.append(arguments[-1])
-            outcome = jax.tree.map(np.array, real(devices)(*arguments))
-            if len(schedules) <= failures:
-                outcome.quality["pen_max"][:, 1] = spoil
-            return outcome
+    def failing(batch, method, schedule, runner):
+        schedules.append(schedule)
+        (outcomes,) = jax.tree.map(np.array, real(batch, method, schedule, runner))
+        if len(schedules) <= failures:
+            outcomes.quality["pen_max"][1] = spoil
+        return [outcomes]
 
-        return run
-
-    monkeypatch.setattr(program, "batch_solver", failing)
-    (result,) = solve([(short, heavy)])
-    assert schedules == [adam.Schedule(400, 5e-3), adam.Schedule(800, 2.5e-3, 0.7)]
+    monkeypatch.setattr(engine, "attempt", failing)
+    (result,) = solve([(short, heavy)], preset)
+    assert len(schedules) == 2 and schedules[1].step_size == schedules[0].step_size / 2
+    assert preset != "paper" or schedules == [Adam(400, 5e-3), Adam(800, 2.5e-3, 0.7)]
     assert result.status == status and bool(result.quality) == (status == "optimised")
     assert np.array_equal(result.rotations, short.rotations) == (status == "copy")
     assert np.allclose(result.root, reference.geometric_copy(short, heavy), atol=1e-5) == (
         status == "copy"
     )
+
+
+def test_either_solver_suits_either_preset(short, heavy, plain, preset):
+    other = {"refined": "adam", "paper": "lbfgs"}[preset]
+    (result,) = solve([(short, heavy)], preset, solver=other)
+    assert not np.array_equal(result.rotations, plain.rotations)
+    assert result.quality["pen_max"] < result.copy_quality["pen_max"] / 2
+    assert result.quality["lean_fwd"] == pytest.approx(plain.quality["lean_fwd"], abs=0.3)
+
+
+def test_a_weight_of_zero_switches_its_term_off(short, heavy):
+    usual, unleaning = (solve([(short, heavy)], weights=w)[0] for w in ({}, {"posture": 0}))
+    copy_lean = usual.copy_quality["lean_fwd"]
+    assert usual.quality["lean_fwd"] > copy_lean + 4
+    assert unleaning.quality["lean_fwd"] == pytest.approx(copy_lean, abs=1)

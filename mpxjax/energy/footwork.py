@@ -74,7 +74,10 @@ def find_footwork(
     still = ramp(lowest, *_HEIGHT_CM[::-1]) * ramp(speed, *_SPEED_CM_PER_FRAME[::-1])
     # The source's own contacts bridge the noise of a poor capture, but their ends are generous.
     before, after = (planted[:, timeline.shifted(side * timeline.lag)] for side in (-1, 1))
-    return Footwork(jnp.maximum(still, before * planted * after) * timeline.mask[None], points)
+    grip = jnp.maximum(still, before * planted * after) * timeline.mask[None]
+    # A point holds for 1/30 s. Passed on in every frame of a fast capture, a grip would creep.
+    first, frames = timeline.nearest_real(jnp.zeros((), int)), timeline.shifted(0)
+    return Footwork(grip, points[:, frames - (frames - first) % timeline.lag])
 
 
 def read_feet(skin: Skin, timeline: Timeline, joints: Rigid, footwork: Footwork) -> Feet:

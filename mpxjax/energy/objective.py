@@ -31,10 +31,10 @@ PAPER: FrozenDict[str, float] = FrozenDict(
 
 REFINED: FrozenDict[str, float] = FrozenDict(
     manner=0.01,
-    steadiness=0.3,
+    steadiness=1.0,
     clearance=1.0,
-    touch=1.0,
-    floor=2.0,
+    touch=2.0,
+    floor=4.0,
     resting=0.05,
     footing=1.0,
     posture=0.5,

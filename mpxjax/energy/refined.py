@@ -51,7 +51,7 @@ SWING_FOOTING, ATTITUDE_FOOTING = 0.02, 0.05
 PLACE_TOUCH, _PLACE_RADIUS_CM = 0.1, 3.0
 CLEARANCE_GROUPS = 4
 
-FLOOR_MARGIN_CM = np.where(np.isin(np.arange(anatomy.TRUNK), anatomy.FOOT_BLOCKS), 0.0, 0.4)
+FLOOR_MARGIN_CM = np.where(np.isin(np.arange(anatomy.TRUNK), anatomy.FOOT_BLOCKS), 0.0, 0.55)
 """Points are sparser on the other blocks, so the skin between them sags further."""
 
 

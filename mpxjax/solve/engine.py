@@ -132,7 +132,7 @@ def _batches(jobs: Iterable[_Job], runner: Runner) -> Iterator[list[_Job]]:
             yield [job]
             continue
         frames = len(job.analysed.padded.take.mask)
-        shape = frames, job.analysed.windows
+        shape = frames, job.analysed.windows, job.analysed.starts
         waiting[shape].append(job)
         if len(waiting[shape]) == runner.capacity(frames):
             yield waiting.pop(shape)
@@ -169,9 +169,9 @@ def attempt(
     sources, physiques = runner.stack(
         [(analysed.source.result(), job.body.physique) for job, analysed in batch]
     )
-    windows = batch[0][1].windows
+    windows, starts = batch[0][1].windows, batch[0][1].starts
     problems, knots = runner.run(program.prepare, (sources, physiques))
-    for start in max((analysed.starts for _, analysed in batch), key=len):
+    for start in starts:
         window, state = runner.run(program.cut, (problems,), start, schedule, windows=windows)
         inputs = window, physiques, state
         state = runner.run(program.descend, inputs, method.weights, schedule, _UNTIL_DONE)

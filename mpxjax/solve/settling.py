@@ -18,7 +18,7 @@ from mpxjax.geometry.rotations import Quat
 from mpxjax.geometry.vectors import Vec3
 
 # A straight leg cannot lengthen. It gives way in height, where a millimetre does not show.
-_GIVE_OF_LEG = (0.002, 0.002, 0.05)
+_GIVE_OF_LEG = (0.002, 0.002, 0.08)
 
 
 def settle(problem: Problem, pose: Pose) -> Vec3:

@@ -1,0 +1,92 @@
+"""What the default preset makes of a motion, as the judge sees it on the skinned mesh."""
+
+import numpy as np
+import pytest
+
+import mpxjax
+import postures
+from helpers import degrees_between, remake, solve
+from mpxjax.analysis import baseline, judge
+from mpxjax.motion import gaits
+from mpxjax.solve import padding
+from mpxjax.solve.windows import choose_windows
+
+CORNERS = ("grid_h00_g00", "grid_h00_g07", "grid_h09_g00", "grid_h09_g07")
+
+
+def judged(clip, body, stride=6):
+    """The copy's series and the result's."""
+    (result,) = solve([(clip, body)])
+    assert result.status == "optimised"
+    study, copy = judge.study(clip, stride), baseline.copy_root(clip, body)
+    motions = (clip.rotations, copy), (result.rotations, result.root)
+    return [judge.series(study, body, *motion, copy) for motion in motions]
+
+
+@pytest.mark.parametrize("name", CORNERS)
+@pytest.mark.parametrize("gait", ["walk", "run"])
+def test_the_demo_is_clean_on_the_grids_corners(gait, name):
+    scores = judged(mpxjax.demo_clip(gait), mpxjax.load_body(name))[1].scores()
+    assert scores["penetration_cm"] < 1 and scores["floor_cm"] < 0.5 and scores["hover_cm"] < 0.5
+    assert scores["slide_cm"] < 0.01 and scores["jitter_ratio"] < 1.25
+
+
+@pytest.mark.parametrize("gait", ["walk", "run"])
+def test_the_demo_itself_keeps_its_limbs_out_of_its_body(gait):
+    assert judge.score_source(judge.study(mpxjax.demo_clip(gait), 3))["penetration_cm"] < 0.2
+
+
+@pytest.mark.parametrize("name", ["grid_h00_g07", "grid_h09_g07", "grid_h09_g00"])
+def test_a_clap_still_meets(name, walk):
+    still = postures.standing(walk.body, 12)
+    clap = remake(still, rotations=np.stack([postures.clap(walk.body, 0.5)] * 12))
+    copy, result = (series.scores() for series in judged(clap, mpxjax.load_body(name)))
+    assert copy["contacts_kept"] < 1 or copy["penetration_cm"] > 1
+    assert result["contacts_kept"] == 1 and result["penetration_cm"] < 0.5
+
+
+def test_a_body_on_its_back_stays_on_the_floor_and_does_not_lean(walk, heavy):
+    rotations = postures.standing(walk.body, 12).rotations.copy()
+    rotations[:, 0] = 0
+    lying = mpxjax.make_clip(rotations, np.tile([0, 0, 0.12], (12, 1)), 30, walk.body)
+    series = judged(lying, heavy)[1]
+    assert series.floor_cm.max() < 0.5 and series.change_deg[:, [0, 3, 6, 9]].mean() < 1
+
+
+def test_a_body_one_centimetre_taller_changes_little():
+    run = mpxjax.demo_clip("run")
+    (result,) = solve([(run, mpxjax.load_body("1.73m:65kg"))])
+    assert result.quality["rot_dev_mean"] < 1 and 0.9 < result.quality["effort_ratio"] < 1.1
+
+
+def test_windows_join_without_a_seam(walk):
+    """A stride repeats every 33⅓ frames, so seams fall on every phase of it."""
+    long = gaits.generate(gaits.GAITS["walk"], walk.body, frames=380, fps=30)
+    clip = mpxjax.make_clip(long.rotations, long.root, 30, walk.body)
+    (result,) = solve([(clip, mpxjax.load_body("grid_h01_g06"))])
+    now, later = result.rotations[20:260, :23], result.rotations[120:360, :23]
+    assert result.quality["rot_dev_mean"] > 1.5 and degrees_between(now, later).mean() < 0.4
+    jerks = np.linalg.norm(np.diff(result.joints, 2, axis=0), axis=-1)
+    assert np.abs(jerks[20:260] - jerks[120:360]).max() < 0.004
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+@pytest.mark.parametrize("knot_frames", [1, 2, 3, 5, 6, 12, 24])
+def test_windows_cover_every_frame_and_overlap(knot_frames, is_local):
+    for frames in (1, 2, 95, 96, 97, 1000, *np.random.default_rng(0).integers(1, 60_000, 40)):
+        windows = choose_windows(int(frames), knot_frames, is_local)
+        firsts = np.array(windows.starts(int(frames))) * knot_frames
+        ends = firsts + windows.frames * windows.stride
+        assert firsts[0] == 0 and ends[-1] >= frames and (ends[:-1] < frames).all()
+        assert (ends[:-1] - firsts[1:] >= 4 * knot_frames).all()
+
+
+def test_padded_lengths_are_few():
+    frames = np.arange(1, 5000)
+    for lengths, waste, first in (
+        (padding.padded_length, 2, [192, 384, 768, 1536]),
+        (padding.whole_tiles, 1.5, [48, 96, 144, 192]),
+    ):
+        padded = np.array([lengths(int(count)) for count in frames])
+        assert (padded >= frames).all() and (padded[96:] < waste * frames[96:]).all()
+        assert sorted(set(padded))[:4] == first
