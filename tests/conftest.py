@@ -38,6 +38,14 @@ def pytest_unconfigure(config):
         shutil.rmtree(config.stash[OWNS_CACHE], ignore_errors=True)
 
 
+@pytest.fixture(scope="module")
+def quick_compile():
+    """For tests whose programs run a few times on little data."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(scope="session")
 def model():
     return mpxjax.load_model()

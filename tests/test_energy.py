@@ -1,3 +1,4 @@
+import doctest
 import runpy
 
 import chex
@@ -11,7 +12,10 @@ import mpxjax
 import reference
 from helpers import ROOT, remake, turn_world, with_t_pose
 from mpxjax import energy
+from mpxjax.analysis import baseline
 from mpxjax.energy.quality import quality
+
+pytestmark = pytest.mark.usefixtures("quick_compile")
 
 FRAMES = 40
 PUBLISHED = {
@@ -62,6 +66,7 @@ def expected(clip, heavy, motion):
 
 def test_the_copy_and_the_allowances_match_the_plain_form(problem, clip, heavy):
     assert np.allclose(problem.copy_root, reference.geometric_copy(clip, heavy), atol=2e-6)
+    assert np.allclose(problem.copy_root, baseline.copy_root(clip, heavy), atol=2e-6)
     assert np.allclose(problem.copy_rotations, clip.rotations[:, :23], atol=1e-6)
     three_ways = reference.allowances(clip, heavy)
     assert set(three_ways.argmax(1)) == {0, 1, 2}
@@ -116,14 +121,17 @@ def test_gradients_are_finite_at_zero_correction_on_a_still_body(frames, walk, h
     rotations[:, 0, 0] = np.pi / 2
     still = mpxjax.make_clip(rotations, np.tile([0, 0, 0.95], (frames, 1)), 30, walk.body)
 
+    # The two costly terms take no differences in time, so one length is enough for them.
+    costly = ("penetration", "clearance") if frames == 1 else ()
+    weights = {name: 1.0 for name in (*PUBLISHED, *energy.REFINED) if name not in costly}
+
     @jax.jit
     def gradients(problem):
         def loss(controls, rotations):
-            # One kind of pose is enough for the costly terms.
-            every = {**energy.PAPER, **energy.REFINED}
-            cheap = {name: 1.0 for name in every if name not in ("penetration", "clearance")}
-            given = energy.total(problem, energy.pose(problem, rotations, problem.copy_root), cheap)
-            return given + energy.total(problem, energy.spline_pose(problem, controls), every)
+            given = energy.pose(problem, rotations, problem.copy_root)
+            spline = energy.spline_pose(problem, controls)
+            either = jax.tree.map(lambda a, b: (a + b) / 2, given, spline)
+            return energy.total(problem, either, weights)
 
         return jax.grad(loss, (0, 1))(energy.zero_controls(problem), problem.copy_rotations)
 
@@ -178,11 +186,17 @@ def test_terms_ignore_heading_and_position(problem, clip, heavy, motion):
     )
 
 
-def test_a_t_pose_takes_no_part(problem, clip, heavy, motion):
-    longer = energy.make_problem(with_t_pose(clip), heavy)
-    assert list(longer.frame_mask) == [0] + [1] * FRAMES
-    with_junk = (np.concatenate([1 + part[:1], part]) for part in motion)
-    chex.assert_trees_all_close(terms_of(longer, *with_junk), terms_of(problem, *motion), rtol=1e-4)
+def test_a_t_pose_takes_no_part(clip, heavy, motion):
+    shorter, motion = remake(clip, slice(1, None)), [part[1:] for part in motion]
+    posed = energy.make_problem(with_t_pose(shorter), heavy)
+    assert list(posed.frame_mask) == [0] + [1] * (FRAMES - 1)
+    first, second = (
+        jax.device_get(terms_of(posed, *(np.concatenate([junk + a[:1], a]) for a in motion)))
+        for junk in (1, -2)
+    )
+    chex.assert_trees_all_close(first, second, rtol=1e-5)
+    expected = reference.terms_and_quality(shorter, heavy, *motion)[0]
+    assert {name: float(first[name]) for name in PUBLISHED} == pytest.approx(expected, rel=1e-4)
 
 
 def test_problems_can_be_made_under_vmap(problem, clip, heavy):
@@ -206,3 +220,8 @@ def test_the_flax_example_learns():
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         losses = runpy.run_path(str(ROOT / "docs/examples/flax_loss.py"))["train"]()
     assert losses[-1] < 0.5 * losses[0]
+
+
+def test_the_docstrings_example():
+    outcome = doctest.testmod(energy)
+    assert outcome.attempted and not outcome.failed

@@ -10,7 +10,6 @@ import mpxjax
 import plain_judge
 import postures
 from helpers import LARGE, MARKUP_CLIP, OWN, ROOT, SMALL, read_csv, remake, turn_world, with_t_pose
-from mpxjax import energy
 from mpxjax.analysis import evaluation, judge, parts
 from mpxjax.analysis.baseline import copy_root
 from mpxjax.body.anatomy import joint
@@ -244,12 +243,6 @@ def test_the_judge_reads_no_blocks_fields_or_contact_flags(walk, heavy):
     scores = judge.score(judge.study(bare), target, clip.rotations, root, root)
     assert scores == pytest.approx(copy_scores(clip, heavy), nan_ok=True)
     assert not [name for name in vars(model) if "shell" in name]
-
-
-def test_the_copy_is_the_solvers(walk, heavy):
-    assert np.allclose(
-        copy_root(walk, heavy), energy.make_problem(walk, heavy).copy_root, atol=1e-4
-    )
 
 
 @pytest.fixture

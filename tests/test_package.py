@@ -82,9 +82,8 @@ assert start_runner().lanes == len(os.sched_getaffinity(0))
     assert run.returncode == 0, run.stderr
 
 
-@pytest.mark.parametrize("module", [mpxjax, mpxjax.energy])
-def test_docstring_examples(module):
-    outcome = doctest.testmod(module)
+def test_the_docstrings_example():
+    outcome = doctest.testmod(mpxjax)
     assert outcome.attempted and not outcome.failed
 
 

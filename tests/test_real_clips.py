@@ -12,13 +12,17 @@ pytestmark = needs_shared
 
 BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
 MOTIONS = SHARED / "motions"
+WALKS = (1, 2, 4)
 
 
 @pytest.fixture(scope="module", params=["refined", "paper"])
 def out(request, tmp_path_factory):
     out = tmp_path_factory.mktemp(request.param)
-    motions, bodies = f"--motions={MOTIONS}/smpl,{MOTIONS}/smplx", f"--bodies={','.join(BODIES)}"
-    assert main(["retarget", motions, bodies, f"--preset={request.param}", f"--out={out}"]) == 0
+    motions = MOTIONS / "smpl", MOTIONS / "smplx"
+    if request.param == "paper":  # It compiles for each length, so it gets the walks alone.
+        motions = [MOTIONS / f"smpl/video_walk_level{level}_filter_amass.npz" for level in WALKS]
+    flags = f"--motions={','.join(map(str, motions))}", f"--bodies={','.join(BODIES)}"
+    assert main(["retarget", *flags, f"--preset={request.param}", f"--out={out}"]) == 0
     return out
 
 
@@ -29,7 +33,7 @@ def result_path(out, body, clip):
 def test_quality(out):
     rows = read_csv(out / "manifest.csv")
     optimised = [row for row in rows if row["status"] == "optimised"]
-    assert len(rows) == 52 and len(optimised) >= 0.95 * 52
+    assert len(rows) in (12, 52) and len(optimised) >= 0.95 * len(rows)
 
     def column(name):
         return np.array([float(row[name]) for row in optimised])
@@ -49,7 +53,7 @@ def test_every_result_stands_on_the_floor_and_both_formats_agree(out, model):
         assert np.median(joints[:, 15, 2] - joints[:, 0, 2]) > 0.25
 
 
-@pytest.mark.parametrize("level", [1, 2, 4])
+@pytest.mark.parametrize("level", WALKS)
 def test_a_walk_keeps_its_gait_and_leans_with_hip_width(level, out, model):
     name = f"video_walk_level{level}_filter_amass"
     source = mpxjax.load_clip(out / "sources" / f"{name}.npz")

@@ -9,6 +9,8 @@ from helpers import remake
 from mpxjax import energy
 from mpxjax.solve.local import linearise, local_terms
 
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
 FRAMES = 40
 SPINE = [3, 6, 9]
 
@@ -40,7 +42,7 @@ def motion(clip, heavy):
 
 @pytest.fixture(scope="module")
 def exact(problem, motion):
-    return jax.device_get(energy.terms(problem, energy.pose(problem, *motion)))
+    return jax.tree.map(float, energy.terms(problem, energy.pose(problem, *motion)))
 
 
 def test_each_term_matches_its_formula(problem, clip, heavy, motion, exact):
@@ -54,7 +56,7 @@ def test_the_solvers_stand_ins_agree_where_they_were_made(problem, motion, exact
     def near(problem, pose):
         return local_terms(problem, energy.REFINED, linearise(problem, energy.REFINED, pose), pose)
 
-    local = jax.device_get(near(problem, energy.pose(problem, *motion)))
+    local = jax.tree.map(float, near(problem, energy.pose(problem, *motion)))
     assert local == pytest.approx({name: exact[name] for name in local}, rel=0.02)
 
 

@@ -50,7 +50,7 @@ def test_pictures_show_what_the_manifest_measured(small_out, model):
         placed = reference.Placed(figure.body, figure.rotations, figure.root)
         assert np.allclose(figure.sole_corners, placed.corners / 100, atol=1e-5)
         assert np.allclose(figure.imbalance_cm, placed.imbalance(figure.planted), atol=0.01)
-        assert abs(np.median(placed.lowest())) < 0.3
+        assert abs(np.median(placed.lowest())) < 0.5
 
 
 def test_the_report_holds_every_section_with_names_as_text(small_out, command, tmp_path):

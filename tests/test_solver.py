@@ -9,10 +9,11 @@ import reference
 from helpers import degrees_between, remake, solve, turn_world, with_t_pose
 from mpxjax import energy
 from mpxjax.motion import gaits
-from mpxjax.solve import descent, engine, padding
+from mpxjax.solve import descent, engine, padding, program
 from mpxjax.solve.adam import Adam
 from mpxjax.solve.knots import pose_of
 from mpxjax.solve.runner import Runner, compiler_options
+from mpxjax.solve.windows import Windows
 
 BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h08_g07", "grid_h09_g00")
 
@@ -68,14 +69,22 @@ def test_lean_follows_hip_width_while_the_gait_is_kept(results, walk):
     assert np.polyfit(widths, gains, 1)[0] == pytest.approx(150, abs=5)
 
 
-def test_planted_feet_hold_on_the_smallest_and_the_tallest(results, walk):
+def test_planted_feet_hold_on_the_smallest_and_the_tallest(walk):
     support = walk.take.support
-    for result in results:
+    for result in solve([(walk, mpxjax.load_body(name)) for name in BODIES[::3]], "paper"):
         placed = reference.Placed(result.body, result.rotations, result.root)
         slide = np.linalg.norm(np.diff(placed.toes, axis=0), axis=-1)
         assert slide[support.pinned[1:] & support.pinned[:-1]].mean() < 0.07
         assert np.abs(placed.corners[..., 2].min(2))[support.planted].mean() < 0.3
         assert np.array_equal(result.rotations[:, 23:], walk.rotations[:, 23:])
+
+
+def problem_of(clip, body):
+    """One tile long, from programs that the solver has compiled already."""
+    runner = Runner((jax.devices()[0],))
+    source = engine.analyse_clip(clip, padding.pad(clip.take), runner)
+    problem = runner.run(program.prepare, runner.stack([(source, body.physique)]))[0]
+    return Windows(48, 1, 3, 0).cut(problem, 0).replace(physique=body.physique)
 
 
 class ExactAdam(Adam):
@@ -84,7 +93,7 @@ class ExactAdam(Adam):
 
 
 def test_the_sparse_solve_ends_near_the_exact_one(walk):
-    clip, body = remake(walk, slice(18)), mpxjax.load_body("grid_h01_g06")
+    clip, body = remake(walk, slice(40)), mpxjax.load_body("grid_h01_g06")
 
     def exact_solve(problem, schedule):
         state = descent.descend(
@@ -96,7 +105,7 @@ def test_the_sparse_solve_ends_near_the_exact_one(walk):
     (sparse,) = solve([(clip, body)], "paper")
     terms = reference.terms_and_quality(clip, body, sparse.rotations, sparse.root)[0]
     total = sum(weight * terms[name] for name, weight in energy.PAPER.items())
-    assert total < 1.1 * run(energy.make_problem(clip, body), ExactAdam())
+    assert total < 1.1 * run(problem_of(clip, body), ExactAdam())
 
 
 def test_padding_does_not_change_a_result(short, heavy, plain, preset, monkeypatch):

@@ -39,9 +39,9 @@ def train_step(network: Corrector, optimiser: nnx.Optimizer, problems: energy.Pr
 
 def train(steps: int = 20) -> list[float]:
     walk = mpxjax.demo_clip("walk")
-    first_second = mpxjax.make_clip(walk.rotations[:30], walk.root[:30], walk.fps, walk.body)
+    one_stride = mpxjax.make_clip(walk.rotations[:40], walk.root[:40], walk.fps, walk.body)
     bodies = [mpxjax.load_body(name) for name in ("grid_h03_g07", "grid_h08_g07")]
-    problems = [energy.make_problem(first_second, body) for body in bodies]
+    problems = [energy.make_problem(one_stride, body) for body in bodies]
     batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *problems)
 
     network = Corrector(nnx.Rngs(0))

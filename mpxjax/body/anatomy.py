@@ -46,7 +46,7 @@ _BLOCKS = {
 }
 BLOCK_NAMES = tuple(_BLOCKS)
 BLOCK_CARRIERS = np.array([joint(names[0]) for names in _BLOCKS.values()])
-FOOT_BLOCKS = np.array([BLOCK_NAMES.index("left_foot"), BLOCK_NAMES.index("right_foot")])
+FOOT_BLOCKS = np.array([BLOCK_NAMES.index("left_foot"), BLOCK_NAMES.index("right_foot")], np.int32)
 
 
 def _block_of(index: int) -> int:

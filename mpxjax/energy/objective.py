@@ -37,7 +37,7 @@ REFINED: FrozenDict[str, float] = FrozenDict(
     floor=4.0,
     resting=0.05,
     footing=1.0,
-    posture=0.5,
+    posture=2.0,
     stability=0.01,
     limits=30.0,
 )

@@ -18,7 +18,7 @@ from mpxjax.geometry.vectors import Vec3
 PROBE_POINTS = 64
 """How many of a block's skin points probe other solids."""
 
-_ALL_BLOCKS = np.arange(len(anatomy.BLOCK_NAMES))
+_ALL_BLOCKS = np.arange(len(anatomy.BLOCK_NAMES), dtype=np.int32)
 
 
 def skin_along(

@@ -165,7 +165,8 @@ def _springs(
 
     trunk = joints.origin[anatomy.NECK, None] - pelvis
     upright = _at(frames, problem.source.habits.upright)[None]
-    leaning = weights.get("posture", 0.0) * upright * refined.DEG2_PER_RAD2 / trunk.squared_norm()
+    leaning = weights.get("posture", 0.0) * upright + weights.get("lean", 0.0)
+    leaning *= refined.DEG2_PER_RAD2 / trunk.squared_norm()
     for axis in axes[:2]:
         yield spring(np.array([[anatomy.NECK]]), _TRAVELLING, pelvis + trunk, axis, leaning)
 
