@@ -57,12 +57,11 @@ def leans(placed):
 def terms(problem, clip, body, rotations, root):
     aims, habits, frames = problem.aims, problem.source.habits, clip.frames
     copy_root = reference.geometric_copy(clip, body)
-    copy = reference.Placed(body, clip.rotations, copy_root)
-    moved = reference.Placed(body, rotations, root)
-    before, after = (
-        Rotation.from_rotvec(np.array(r[:, :23]).reshape(-1, 3))
-        for r in (clip.rotations, rotations)
-    )
+    start = clip.root[0] * [1, 1, 0]  # A problem's paths are counted from there.
+    copy = reference.Placed(body, clip.rotations, copy_root - start)
+    moved = reference.Placed(body, rotations, root - start)
+    both = np.array([clip.rotations[:, :23], rotations])
+    before, after = map(Rotation.from_rotvec, both.reshape(2, -1, 3))
     delta = (before.inv() * after).as_rotvec(degrees=True).reshape(frames, 23, 3)
 
     def mean_square(values, weights=1.0):
@@ -100,10 +99,8 @@ def terms(problem, clip, body, rotations, root):
 
     wider = body.measures.hip_width_m - clip.body.measures.hip_width_m
     forward, left = leans(copy)
-    wanted = (
-        forward + 150 * wider,
-        left * np.clip(1 + 65 * wider / (np.abs(left).mean() + 1e-3), 0, 2),
-    )
+    sway_gain = np.clip(1 + 65 * wider / (np.abs(left).mean() + 1e-3), 0, 2)
+    wanted = forward + 150 * wider, left * sway_gain
 
     centre = np.einsum("b,tba->ta", moved.fractions, moved.centres)
     acceleration = np.zeros_like(centre)

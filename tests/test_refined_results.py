@@ -38,12 +38,12 @@ def test_the_demo_itself_keeps_its_limbs_out_of_its_body(gait):
     assert judge.score_source(judge.study(mpxjax.demo_clip(gait), 3))["penetration_cm"] < 0.2
 
 
-@pytest.mark.parametrize("name", ["grid_h00_g07", "grid_h09_g07", "grid_h09_g00"])
-def test_a_clap_still_meets(name, walk):
+@pytest.mark.parametrize("name", ["grid_h00_g07", "grid_h09_g07", "grid_h03_g05"])
+def test_a_clap_still_meets_on_a_broader_body(name, walk):
     still = postures.standing(walk.body, 12)
     clap = remake(still, rotations=np.stack([postures.clap(walk.body, 0.5)] * 12))
     copy, result = (series.scores() for series in judged(clap, mpxjax.load_body(name)))
-    assert copy["contacts_kept"] < 1 or copy["penetration_cm"] > 1
+    assert copy["contacts_kept"] == 0
     assert result["contacts_kept"] == 1 and result["penetration_cm"] < 0.5
 
 

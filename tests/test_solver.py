@@ -148,11 +148,10 @@ def test_heading_position_and_long_rotation_vectors_change_nothing(short, heavy,
 
 def test_one_motion_at_30_and_120_hz_gives_one_result(short, heavy, plain, preset):
     fast = gaits.generate(gaits.GAITS["walk"], short.body, frames=177, fps=120)
-    (result,) = solve(
-        [(mpxjax.make_clip(fast.rotations, fast.root, 120, short.body), heavy)], preset
-    )
-    assert plain.quality["rot_dev_mean"] > 1.2
-    assert_alike(result.rotations[::4], result.root[::4], plain, mean_deg=0.6, root_m=0.02)
+    fast = mpxjax.make_clip(fast.rotations, fast.root, 120, short.body)
+    (result,) = solve([(fast, heavy)], preset)
+    third_of_the_change = plain.quality["rot_dev_mean"] / 3
+    assert_alike(result.rotations[::4], result.root[::4], plain, third_of_the_change, root_m=0.02)
 
 
 @pytest.mark.parametrize("frames", [1, 2, 3, 4])
