@@ -5,29 +5,21 @@ python benchmarks/sparse_search.py --motions=FOLDER --body=grid_h08_g07
 
 import argparse
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import jax
 import numpy as np
+from direct import ExactAdam
 
 import mpxjax
 from mpxjax import energy
-from mpxjax.energy.objective import Weights
 from mpxjax.solve import descent, padding
 from mpxjax.solve.adam import Adam
-from mpxjax.solve.knots import Knots, pose_of
+from mpxjax.solve.knots import pose_of
 from mpxjax.solve.runner import compiler_options
 
 FRAMES = 144
 MOST_RATIO = 1.1
-
-
-class ExactAdam(Adam):
-    def energy_near(
-        self, problem: energy.Problem, weights: Weights, around: Knots
-    ) -> Callable[[Knots], jax.Array]:
-        return lambda knots: energy.total(problem, pose_of(problem, knots), weights)
 
 
 def final_energy(problem: energy.Problem, adam: Adam) -> jax.Array:

@@ -1,68 +1,99 @@
-"""Times the whole command with warm caches, against a baseline measured in the same run.
+"""Times the whole command on Linux, against a baseline that is measured in the same run.
 
     python benchmarks/throughput.py --motions=FOLDER --baseline=SCRIPT
 
-The baseline is a script that prints its frames/s on its last line. Without one, the figures are
-printed alone. The demo is timed too, with cold caches.
+The baseline is a script that prints its frames/s on its last line. The exit status is 1 if a target
+is missed.
 """
 
 import argparse
-import csv
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-BODIES = (
-    "grid_h00_g00,grid_h01_g06,grid_h02_g02,grid_h04_g07,"
-    "grid_h05_g03,grid_h07_g05,grid_h08_g07,grid_h09_g01"
-)
-LEAST_RATIO, MOST_GB, MOST_DEMO_S = 30, 4, 90
+import numpy as np
+from commands import JOB_BODIES, Run, job_flags, retarget
+from scoring import markdown
+
+import mpxjax
+from mpxjax.motion import gaits
+
+TEN_SECONDS, MINUTES = 300, 3000
+ONE_BODY = "--bodies=grid_h03_g07"
 
 
-def retarget(cache: Path, out: Path, *flags: str) -> tuple[float, float, int]:
-    """Seconds from process start to exit, peak memory in GB, and unpadded frames written."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "mpxjax", "retarget", f"--out={out}", *flags],
-        env=os.environ | {"MPXJAX_CACHE": str(cache)},
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"This failed; run it to see why: {' '.join(map(str, process.args))}")
-    with (out / "manifest.csv").open(encoding="utf-8") as table:
-        frames = sum(int(row["frames"]) for row in csv.DictReader(table))
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, frames
+def write_walks(folder: Path, count: int, frames: int) -> str:
+    """Generated walks at 30 Hz, and the flag that names them."""
+    body = mpxjax.demo_clip("walk").body
+    walk = gaits.generate(gaits.GAITS["walk"], body, frames=frames, fps=30)
+    folder /= f"{count}x{frames}"
+    folder.mkdir()
+    for index in range(count):
+        np.savez(
+            folder / f"walk{index}.npz",
+            poses=walk.rotations.reshape(frames, -1),
+            trans=walk.root - body.rest_joints[0],
+            betas=body.betas,
+            gender="neutral",
+            mocap_frame_rate=30,
+        )
+    return f"--motions={folder}"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--motions", required=True)
-    parser.add_argument("--baseline")
+    parser.add_argument("--motions", required=True, type=Path)
+    parser.add_argument("--baseline", required=True)
     options = parser.parse_args()
-    job = f"--motions={options.motions}", f"--bodies={BODIES}", "--preset=paper"
+    output = subprocess.check_output([sys.executable, "-B", options.baseline], text=True)
+    baseline, job = float(output.split()[-1]), job_flags(options.motions)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        cache = Path(scratch, "cache")
-        demo_s, _, _ = retarget(cache, Path(scratch, "demo"))
-        print(f"demo, cold caches   {demo_s:6.1f} s")
-        for name in ("first run", "warm caches"):
-            seconds, gigabytes, frames = retarget(cache, Path(scratch, name), *job)
-            rate = frames / seconds
-            print(f"job, {name:14} {seconds:6.1f} s  {rate:5.0f} frames/s  {gigabytes:.2f} GB")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        cache = scratch / "cache"
 
-    passed = demo_s < MOST_DEMO_S and gigabytes < MOST_GB
-    if options.baseline:
-        output = subprocess.check_output([sys.executable, "-B", options.baseline], text=True)
-        baseline = float(output.split()[-1])
-        print(f"baseline {baseline:.2f} frames/s; ratio {rate / baseline:.1f}")
-        passed = passed and rate >= LEAST_RATIO * baseline
-    return 0 if passed else 1
+        def warm(*flags: str) -> Run:
+            return [retarget(cache, *flags) for _ in range(2)][-1]
+
+        demo = retarget(scratch / "demo")
+        one_clip = write_walks(scratch, 1, TEN_SECONDS), ONE_BODY
+        cold_clip, warm_clip = retarget(cache, *one_clip), warm(*one_clip)
+        default, paper = warm(*job), warm(*job, "--preset=paper")
+        one_core = [retarget(cache, *job, one_core=True) for _ in range(2)][-1]
+        eight = f"--bodies={','.join(JOB_BODIES[::2])}"
+        smpl = retarget(cache, f"--motions={options.motions}/smpl", eight, "--preset=paper")
+        short, long, many = (
+            warm(write_walks(scratch, *size), ONE_BODY)
+            for size in ((1, MINUTES), (1, 10 * MINUTES), (10, MINUTES))
+        )
+
+    peak = max(run.gigabytes for run in (default, paper, smpl, long, many))
+    rows = [
+        (f"Default: {default.rate:.0f} frames/s, over the baseline", default.rate / baseline, 300),
+        (f"`paper`: {paper.rate:.0f} frames/s, over the baseline", paper.rate / baseline, 100),
+        ("`paper` on `smpl` × 8 bodies, over the baseline", smpl.rate / baseline, 30),
+        ("All cores over one", default.rate / one_core.rate, 1.8),
+        ("One 10 s clip onto one body, warm, in s", warm_clip.seconds, -4),
+        ("The same, cold", cold_clip.seconds, -40),
+        ("The demo, cold, in s", demo.seconds, -90),
+        ("Time for 30,000 frames over 3,000, in one clip", long.seconds / short.seconds, -11),
+        ("The same, in ten clips", many.seconds / short.seconds, -11),
+        ("Peak memory of the warm runs, in GB", peak, -4),
+    ]
+    # A negative target is an upper limit.
+    met = [np.sign(target) * value >= target for _, value, target in rows]
+    table = [
+        [
+            label,
+            f"{value:.3g}",
+            f"{'≥' if target > 0 else '≤'} {abs(target)}" + ", missed" * (not ok),
+        ]
+        for (label, value, target), ok in zip(rows, met, strict=True)
+    ]
+    print(f"The job has {default.frames} frames. The baseline does {baseline:.1f} frames/s.\n")
+    print(markdown(["Measure", "Value", "Target"], table))
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

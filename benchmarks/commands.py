@@ -1,0 +1,49 @@
+"""Runs `mpxjax retarget` as a process, and measures it from start to exit."""
+
+import csv
+import dataclasses
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+JOB_FOLDERS = ("smpl", "bvh/lafan1")
+JOB_BODIES = [f"grid_h{row:02d}_g{girth:02d}" for row in (0, 3, 6, 9) for girth in (0, 2, 5, 7)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    seconds: float
+    gigabytes: float
+    frames: int
+    """Written, and so unpadded."""
+
+    @property
+    def rate(self) -> float:
+        return self.frames / self.seconds
+
+
+def job_flags(motions: Path) -> tuple[str, str]:
+    folders = ",".join(str(motions / folder) for folder in JOB_FOLDERS)
+    return f"--motions={folders}", f"--bodies={','.join(JOB_BODIES)}"
+
+
+def retarget(cache: Path, *flags: str, one_core: bool = False) -> Run:
+    pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))] if one_core else []
+    with tempfile.TemporaryDirectory() as out:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [*pinned, sys.executable, "-m", "mpxjax", "retarget", f"--out={out}", *flags],
+            env=os.environ | {"MPXJAX_CACHE": str(cache)},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            sys.exit(f"This failed; run it to see why: {' '.join(map(str, process.args))}")
+        with Path(out, "manifest.csv").open(encoding="utf-8") as table:
+            frames = sum(int(row["frames"]) for row in csv.DictReader(table))
+    return Run(seconds, usage.ru_maxrss * 1024 / 1e9, frames)

@@ -1,0 +1,82 @@
+"""Prints speed beside quality for mpxjax, Meta's momentum and the direct method, on the same pairs.
+
+    pip install --no-deps pymomentum-core  # Python 3.12 or later
+    python benchmarks/peers.py --motions=FOLDER
+
+Speed is frames for each CPU second of the solve, with no reading, writing or compiling. Quality is
+as in scorecard.py. The whole command is then timed on the same clips, against momentum's solve.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import momentum
+from commands import JOB_FOLDERS, job_flags, retarget
+from direct import DIRECT
+from scoring import COLUMNS, markdown, score_all, spread
+
+import mpxjax
+from mpxjax.cli.runtime import start_runner
+from mpxjax.solve.engine import retarget_pairs
+from mpxjax.solve.method import Method, choose_method
+from mpxjax.solve.runner import Runner
+
+BODIES = ("grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
+LEAST_RATIO = 3
+WHOLE_CLIP = "momentum, whole clip"
+
+Pairs = list[tuple[mpxjax.Clip, mpxjax.Body]]
+
+
+def timed(pairs: Pairs, method: Method, runner: Runner) -> tuple[list[mpxjax.Result], float]:
+    began = time.process_time()
+    return list(retarget_pairs(pairs, method, runner)), time.process_time() - began
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--motions", required=True, type=Path)
+    motions = parser.parse_args().motions
+    paths = [path for folder in JOB_FOLDERS for path in sorted((motions / folder).iterdir())]
+    clips = [clip for clip in map(mpxjax.load_clip, paths) if clip.fps == 30]
+    pairs = [(clip, body) for clip in clips for body in map(mpxjax.load_body, BODIES)]
+    frames, cores = sum(clip.frames for clip, _ in pairs), start_runner()
+    runner, runs = Runner(cores.devices, cores.lanes), {}
+
+    for name, method in {
+        "mpxjax, `refined`": choose_method("refined"),
+        "mpxjax, `paper`": choose_method("paper"),
+        "Direct": DIRECT,
+    }.items():
+        timed(pairs[:: len(BODIES)], method, runner)  # This compiles.
+        runs[name] = timed(pairs, method, runner)
+    jobs = [momentum.Job(*pair) for pair in pairs]
+    for name, solve in {
+        WHOLE_CLIP: momentum.Job.whole_clip,
+        "momentum, frame by frame": momentum.Job.frame_by_frame,
+    }.items():
+        results, seconds = zip(*map(solve, jobs), strict=True)
+        runs[name] = list(results), sum(seconds)
+
+    rates = {name: frames / seconds for name, (_, seconds) in runs.items()}
+    scores = score_all({name: results for name, (results, _) in runs.items()}, stride=3)
+    table = [
+        [name, f"{rates[name]:.0f}" if name in rates else "", *(spread(rows, m) for m in COLUMNS)]
+        for name, rows in scores.items()
+    ]
+    print(f"{len(pairs)} pairs, {frames} frames\n")
+    print(markdown(["Method", "Frames/s per core", *COLUMNS.values()], table))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        warm = [retarget(Path(scratch), *job_flags(motions)) for _ in range(2)][-1]
+    per_core = warm.rate / runner.lanes
+    ratio = per_core / rates[WHOLE_CLIP]
+    print(f"The whole command: {per_core:.0f} frames/s per core, {ratio:.1f} × {WHOLE_CLIP}.")
+    return 0 if ratio >= LEAST_RATIO else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
