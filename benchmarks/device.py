@@ -56,9 +56,8 @@ def main() -> int:
         mean_difference_deg(result, theirs[result.clip.name, result.body.name])
         for result in retarget_pairs(once, method, Runner((jax.devices("cpu")[0],)))
     ]
-    print(
-        f"Mean difference from the CPU: {np.median(differences):.3f}°, {max(differences):.3f}° at most"
-    )
+    usual, most = np.percentile(differences, [50, 100])
+    print(f"Mean difference from the CPU: median {usual:.3f}°, at most {most:.3f}°")
     return 0 if max(differences) <= MOST_MEAN_DEG else 1
 
 

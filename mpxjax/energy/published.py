@@ -21,7 +21,7 @@ from mpxjax.energy.placement import (
 )
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
-from mpxjax.geometry.arrays import Values, materialise
+from mpxjax.geometry.arrays import Values, greatest, materialise
 
 Scalar = Float[Array, ""]
 
@@ -61,7 +61,7 @@ def ground(problem: Problem, pose: Pose) -> Scalar:
 
 def stance(problem: Problem, pose: Pose) -> Scalar:
     """Height of a planted foot's lowest corner, in cm²."""
-    height_cm = pose.sole_corners_cm.z.min(1)
+    height_cm = -greatest(-pose.sole_corners_cm.z, 1)
     return problem.source.timeline.mean(problem.source.planted * height_cm**2)
 
 

@@ -11,7 +11,7 @@ from mpxjax.body.physique import Physique
 from mpxjax.body.skin import Skin
 from mpxjax.energy.frames import map_tiles
 from mpxjax.geometry import fields
-from mpxjax.geometry.arrays import Values, combine_rows, materialise
+from mpxjax.geometry.arrays import Values, combine_rows, greatest, materialise
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.geometry.vectors import Vec3
 
@@ -51,7 +51,7 @@ def lowest_of_halves_cm(skin: Skin, joints: Rigid) -> Float[Array, "block half f
 def greatest_of_groups(values: Array, groups: int) -> Array:
     """(item, point, frame) to (item, group, frame). Point i is in group i modulo `groups`."""
     items, _, frames = values.shape
-    return values.reshape(items, -1, groups, frames).max(1)
+    return greatest(values.reshape(items, -1, groups, frames), 1)
 
 
 def greatest_with_index(

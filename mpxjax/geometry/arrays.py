@@ -1,5 +1,6 @@
 """Array helpers that several layers share: fusion control, exact sums and safe numerics."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -42,6 +43,23 @@ def combine_rows(
 def product(subscripts: str, left: Array, right: Array) -> Array:
     """`einsum` at full precision."""
     return jnp.einsum(subscripts, left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def greatest(values: Array, axis: int) -> Array:
+    """`max`, with a derivative that is always finite.
+
+    JAX's own divides by how many values equal the maximum. XLA may compute the values twice and
+    round them differently, and then none does.
+    """
+    return values.max(axis)
+
+
+@greatest.defjvp
+def _greatest_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (values,), (changes,) = primals, tangents
+    chosen = jax.nn.one_hot(values.argmax(axis), values.shape[axis], dtype=values.dtype, axis=axis)
+    return values.max(axis), jnp.sum(chosen * changes, axis)
 
 
 def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
