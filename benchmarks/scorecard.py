@@ -87,7 +87,9 @@ def main() -> int:
     for preset in METHODS[1:]:
         results = solve(pairs, preset)
         change, effort = (
-            np.percentile([(each.quality or each.copy_quality)[name] for each in results], [50, 5, 95])
+            np.percentile(
+                [(each.quality or each.copy_quality)[name] for each in results], [50, 5, 95]
+            )
             for name in ("rot_dev_mean", "effort_ratio")
         )
         cells = "{0:.2f} ({2:.2f})".format(*change), "{:.2f} ({:.2f}–{:.2f})".format(*effort)

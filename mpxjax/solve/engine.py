@@ -70,7 +70,8 @@ def retarget_pairs(
 
     pool, queue = ThreadPoolExecutor(runner.lanes), collections.deque[Future[list[Result]]]()
     try:
-        for batch in _batches(_jobs(pairs, method, runner, pool), runner):
+        # Running ahead queues a clip's analysis while the lanes still have the last clip to solve.
+        for batch in _batches(_ahead(_jobs(pairs, method, runner, pool), runner.lanes), runner):
             queue.append(pool.submit(work, batch))
             while queue and (queue[0].done() or len(queue) > _QUEUED_A_LANE * runner.lanes):
                 yield from queue.popleft().result()
@@ -123,6 +124,15 @@ def _jobs(
             source = pool.submit(analyse_clip, clip, padded, runner)
             latest = _Job(clip, body, _Analysed(padded, source, *windows_of(clip, method)))
         yield dataclasses.replace(latest, body=body)
+
+
+def _ahead(jobs: Iterable[_Job], count: int) -> Iterator[_Job]:
+    drawn = collections.deque[_Job]()
+    for job in jobs:
+        drawn.append(job)
+        if len(drawn) > count:
+            yield drawn.popleft()
+    yield from drawn
 
 
 def _batches(jobs: Iterable[_Job], runner: Runner) -> Iterator[list[_Job]]:

@@ -6,13 +6,14 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial.transform import Rotation
 
 from mpxjax.body.anatomy import CORRECTED_JOINTS, PELVIS
 from mpxjax.body.body import Body
 from mpxjax.body.model import BETA_COUNT
 from mpxjax.body.physique import CM_PER_M
 from mpxjax.motion.clip import Clip
-from mpxjax.motion.kinematics import pose_body, to_matrices, to_vectors
+from mpxjax.motion.kinematics import pose_body
 from mpxjax.solve.padding import Padded
 from mpxjax.solve.program import Outcome
 
@@ -64,13 +65,12 @@ def from_outcomes(
 ) -> Result:
     """The optimised motion if there is one, or else the copy. Corrections apply in float64."""
     outcome = copy if optimised is None else optimised
-    corrections = np.asarray(outcome.corrections_rad)[padded.places]
+    corrections = np.asarray(outcome.corrections_rad, np.float64)[padded.places]
     rotations = np.array(clip.rotations)
     corrected, changed = rotations[:, :CORRECTED_JOINTS], corrections.any(-1)
     if changed.any():
-        corrected[changed] = to_vectors(
-            to_matrices(corrected[changed]) @ to_matrices(corrections[changed])
-        )
+        before, change = (Rotation.from_rotvec(part[changed]) for part in (corrected, corrections))
+        corrected[changed] = (before * change).as_rotvec()
     return Result(
         clip=clip,
         body=body,
