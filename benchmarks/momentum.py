@@ -127,7 +127,9 @@ class Job:
         for frame, term in self._terms(tuning):
             terms[frame].append(term)
         steady = _weights(tuning.steady_root, tuning.steady_turns)
-        as_before = solver2.ModelParametersErrorFunction(character, found[0], steady, weight=10)
+        as_before = solver2.ModelParametersErrorFunction(
+            character, found[0], weights=steady, weight=10
+        )
         options = _options(solver2.GaussNewtonSolverOptions(), tuning)
         began = time.process_time()
         for frame, own in enumerate(terms):
@@ -147,7 +149,9 @@ class Job:
         corners, carriers = np.float32(physique.sole_corners_cm), _free(anatomy.ANKLES)
         stiffness = np.where(np.isin(range(JOINTS), TRUNK), tuning.trunk_factor, 1).repeat(3)
         weights = _weights(tuning.root * np.array([1, 1, 0.3]), tuning.posture * stiffness)
-        posture = solver2.ModelParametersErrorFunction(character, self.start[0], weights, weight=10)
+        posture = solver2.ModelParametersErrorFunction(
+            character, self.start[0], weights=weights, weight=10
+        )
         ground = solver2.PlaneErrorFunction(character, above=True, weight=tuning.ground)
         for foot, corner in np.ndindex(corners.shape[:2]):
             ground.add_constraint(corners[foot, corner], AXES[2], 0.0, carriers[foot])
