@@ -53,14 +53,16 @@ def main() -> int:
         scratch = Path(name)
         cache = scratch / "cache"
 
-        def warm(*flags: str) -> Run:
-            return [retarget(cache, *flags) for _ in range(2)][-1]
+        def warm(*flags: str, one_core: bool = False) -> Run:
+            retarget(cache, *flags, ONE_BODY, one_core=one_core)  # One body compiles for all.
+            return retarget(cache, *flags, one_core=one_core)
 
         demo = retarget(scratch / "demo")
         one_clip = write_walks(scratch, 1, TEN_SECONDS), ONE_BODY
         cold_clip, warm_clip = retarget(cache, *one_clip), warm(*one_clip)
+        retarget(cache, one_clip[0], job[1])  # This builds the job's bodies.
         default, paper = warm(*job), warm(*job, "--preset=paper")
-        one_core = [retarget(cache, *job, one_core=True) for _ in range(2)][-1]
+        one_core = warm(*job, one_core=True)
         eight = f"--bodies={','.join(JOB_BODIES[::2])}"
         smpl = retarget(cache, f"--motions={options.motions}/smpl", eight, "--preset=paper")
         short, long, many = (
