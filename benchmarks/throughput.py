@@ -53,9 +53,10 @@ def main() -> int:
         scratch = Path(name)
         cache = scratch / "cache"
 
-        def warm(*flags: str, one_core: bool = False) -> Run:
-            retarget(cache, *flags, ONE_BODY, one_core=one_core)  # One body compiles for all.
-            return retarget(cache, *flags, one_core=one_core)
+        def warm(motions: str, bodies: str, *flags: str, one_core: bool = False) -> Run:
+            # One body compiles the programs for all.
+            retarget(cache, motions, ONE_BODY, *flags, one_core=one_core)
+            return retarget(cache, motions, bodies, *flags, one_core=one_core)
 
         demo = retarget(scratch / "demo")
         one_clip = write_walks(scratch, 1, TEN_SECONDS), ONE_BODY
