@@ -9,8 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import mpxjax
+
 JOB_FOLDERS = ("smpl", "bvh/lafan1")
 JOB_BODIES = [f"grid_h{row:02d}_g{girth:02d}" for row in (0, 3, 6, 9) for girth in (0, 2, 5, 7)]
+ONE_BODY = "--bodies=grid_h03_g07"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,13 +33,26 @@ def job_flags(motions: Path) -> tuple[str, str]:
     return f"--motions={folders}", f"--bodies={','.join(JOB_BODIES)}"
 
 
-def retarget(cache: Path, *flags: str, one_core: bool = False) -> Run:
+def warm(motions: str, bodies: str, *flags: str, one_core: bool = False) -> Run:
+    """A run with the user's own cache, after a short one has filled it."""
+    for name in bodies.removeprefix("--bodies=").split(","):
+        mpxjax.load_body(name)
+    retarget(motions, ONE_BODY, *flags, one_core=one_core)  # One body compiles for all.
+    return retarget(motions, bodies, *flags, one_core=one_core)
+
+
+def cold(*flags: str) -> Run:
+    with tempfile.TemporaryDirectory() as cache:
+        return retarget(*flags, environment=os.environ | {"MPXJAX_CACHE": cache})
+
+
+def retarget(*flags: str, one_core: bool = False, environment: dict[str, str] | None = None) -> Run:
     pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))] if one_core else []
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
         process = subprocess.Popen(
             [*pinned, sys.executable, "-m", "mpxjax", "retarget", f"--out={out}", *flags],
-            env=os.environ | {"MPXJAX_CACHE": str(cache)},
+            env=environment,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )

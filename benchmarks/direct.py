@@ -1,5 +1,6 @@
 """The published method done directly: every pair of blocks is looked up in every step."""
 
+import dataclasses
 from collections.abc import Callable
 
 import jax
@@ -18,8 +19,15 @@ class ExactAdam(Adam):
         return lambda knots: energy.total(problem, pose_of(problem, knots), weights)
 
 
+@dataclasses.dataclass(frozen=True)
 class Direct(Method):
-    schedule = ExactAdam()
+    steps: int = Adam().steps
+
+    @property
+    def schedule(self) -> ExactAdam:
+        return ExactAdam(steps=self.steps)
 
 
 DIRECT = Direct("paper", dict(energy.PAPER), "adam")
+BRIEFLY = dataclasses.replace(DIRECT, steps=Adam.steps_per_run)
+"""Compiles the same programs in far less time."""

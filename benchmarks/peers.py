@@ -8,14 +8,14 @@ as in scorecard.py. The whole command is then timed on the same clips, against m
 """
 
 import argparse
+import itertools
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import momentum
-from commands import JOB_FOLDERS, job_flags, retarget
-from direct import DIRECT
+from commands import JOB_FOLDERS, job_flags, warm
+from direct import BRIEFLY, DIRECT
 from scoring import COLUMNS, markdown, score_all, spread
 
 import mpxjax
@@ -25,6 +25,7 @@ from mpxjax.solve.method import Method, choose_method
 from mpxjax.solve.runner import Runner
 
 BODIES = ("grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
+"""The clips take these in turn, because the direct method is too slow for every pair."""
 LEAST_RATIO = 3
 WHOLE_CLIP = "momentum, whole clip"
 
@@ -42,7 +43,7 @@ def main() -> int:
     motions = parser.parse_args().motions
     paths = [path for folder in JOB_FOLDERS for path in sorted((motions / folder).iterdir())]
     clips = [clip for clip in map(mpxjax.load_clip, paths) if clip.fps == 30]
-    pairs = [(clip, body) for clip in clips for body in map(mpxjax.load_body, BODIES)]
+    pairs = list(zip(clips, itertools.cycle(map(mpxjax.load_body, BODIES))))
     frames, cores = sum(clip.frames for clip, _ in pairs), start_runner()
     runner, runs = Runner(cores.devices, cores.lanes), {}
 
@@ -51,7 +52,7 @@ def main() -> int:
         "mpxjax, `paper`": choose_method("paper"),
         "Direct": DIRECT,
     }.items():
-        timed(pairs[:: len(BODIES)], method, runner)  # This compiles.
+        timed(pairs, BRIEFLY if method is DIRECT else method, runner)  # This compiles.
         runs[name] = timed(pairs, method, runner)
     jobs = [momentum.Job(*pair) for pair in pairs]
     for name, solve in {
@@ -70,9 +71,7 @@ def main() -> int:
     print(f"{len(pairs)} pairs, {frames} frames\n")
     print(markdown(["Method", "Frames/s per core", *COLUMNS.values()], table))
 
-    with tempfile.TemporaryDirectory() as scratch:
-        warm = [retarget(Path(scratch), *job_flags(motions)) for _ in range(2)][-1]
-    per_core = warm.rate / runner.lanes
+    per_core = warm(*job_flags(motions)).rate / runner.lanes
     ratio = per_core / rates[WHOLE_CLIP]
     print(f"The whole command: {per_core:.0f} frames/s per core, {ratio:.1f} × {WHOLE_CLIP}.")
     return 0 if ratio >= LEAST_RATIO else 1

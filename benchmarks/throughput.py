@@ -13,14 +13,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from commands import JOB_BODIES, Run, job_flags, retarget
+from commands import JOB_BODIES, ONE_BODY, cold, job_flags, retarget, warm
 from scoring import markdown
 
 import mpxjax
 from mpxjax.motion import gaits
 
 TEN_SECONDS, MINUTES = 300, 3000
-ONE_BODY = "--bodies=grid_h03_g07"
 
 
 def write_walks(folder: Path, count: int, frames: int) -> str:
@@ -51,21 +50,13 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        cache = scratch / "cache"
-
-        def warm(motions: str, bodies: str, *flags: str, one_core: bool = False) -> Run:
-            # One body compiles the programs for all.
-            retarget(cache, motions, ONE_BODY, *flags, one_core=one_core)
-            return retarget(cache, motions, bodies, *flags, one_core=one_core)
-
-        demo = retarget(scratch / "demo")
+        demo = cold()
         one_clip = write_walks(scratch, 1, TEN_SECONDS), ONE_BODY
-        cold_clip, warm_clip = retarget(cache, *one_clip), warm(*one_clip)
-        retarget(cache, one_clip[0], job[1])  # This builds the job's bodies.
+        cold_clip, warm_clip = cold(*one_clip), warm(*one_clip)
         default, paper = warm(*job), warm(*job, "--preset=paper")
         one_core = warm(*job, one_core=True)
         eight = f"--bodies={','.join(JOB_BODIES[::2])}"
-        smpl = retarget(cache, f"--motions={options.motions}/smpl", eight, "--preset=paper")
+        smpl = retarget(f"--motions={options.motions}/smpl", eight, "--preset=paper")
         short, long, many = (
             warm(write_walks(scratch, *size), ONE_BODY)
             for size in ((1, MINUTES), (1, 10 * MINUTES), (10, MINUTES))
