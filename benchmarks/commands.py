@@ -62,4 +62,6 @@ def retarget(*flags: str, one_core: bool = False, environment: dict[str, str] | 
             sys.exit(f"This failed; run it to see why: {' '.join(map(str, process.args))}")
         with Path(out, "manifest.csv").open(encoding="utf-8") as table:
             frames = sum(int(row["frames"]) for row in csv.DictReader(table))
-    return Run(seconds, usage.ru_maxrss * 1024 / 1e9, frames)
+    run = Run(seconds, usage.ru_maxrss * 1024 / 1e9, frames)
+    print(run, *flags, file=sys.stderr)
+    return run

@@ -47,6 +47,7 @@ def main() -> int:
     options = parser.parse_args()
     output = subprocess.check_output([sys.executable, "-B", options.baseline], text=True)
     baseline, job = float(output.split()[-1]), job_flags(options.motions)
+    print(f"The baseline does {baseline:.2f} frames/s.")
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -85,7 +86,7 @@ def main() -> int:
         ]
         for (label, value, target), ok in zip(rows, met, strict=True)
     ]
-    print(f"The job has {default.frames} frames. The baseline does {baseline:.1f} frames/s.\n")
+    print(f"The job has {default.frames} frames.\n")
     print(markdown(["Measure", "Value", "Target"], table))
     return 0 if all(met) else 1
 
