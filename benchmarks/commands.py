@@ -1,4 +1,4 @@
-"""Runs `mpxjax retarget` as a process, and measures it from start to exit."""
+"""Runs `mpxjax` as a process, and measures it from start to exit."""
 
 import csv
 import dataclasses
@@ -47,21 +47,30 @@ def cold(*flags: str) -> Run:
 
 
 def retarget(*flags: str, one_core: bool = False, environment: dict[str, str] | None = None) -> Run:
-    pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))] if one_core else []
     with tempfile.TemporaryDirectory() as out:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*pinned, sys.executable, "-m", "mpxjax", "retarget", f"--out={out}", *flags],
-            env=environment,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+        cost = measure(
+            "retarget", f"--out={out}", *flags, one_core=one_core, environment=environment
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            sys.exit(f"This failed; run it to see why: {' '.join(map(str, process.args))}")
         with Path(out, "manifest.csv").open(encoding="utf-8") as table:
             frames = sum(int(row["frames"]) for row in csv.DictReader(table))
-    run = Run(seconds, usage.ru_maxrss * 1024 / 1e9, frames)
+    run = Run(*cost, frames)
     print(run, *flags, file=sys.stderr)
     return run
+
+
+def measure(
+    *arguments: str, one_core: bool = False, environment: dict[str, str] | None = None
+) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of `mpxjax` with these arguments."""
+    pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))] if one_core else []
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [*pinned, sys.executable, "-m", "mpxjax", *arguments],
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"This failed; run it to see why: {' '.join(map(str, process.args))}")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9

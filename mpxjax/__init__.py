@@ -11,10 +11,12 @@ from mpxjax._errors import InputError
 from mpxjax._version import VERSION as __version__  # noqa: N811
 from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
+from mpxjax.dataset.access import Dataset, open_dataset
 from mpxjax.formats.bodies import load_body
 from mpxjax.formats.clips import demo_clip, load_clip
 from mpxjax.formats.exports import save
 from mpxjax.formats.models import load_model
+from mpxjax.formats.samples import Sample
 from mpxjax.motion.clip import Clip, make_clip
 from mpxjax.solve.engine import retarget
 from mpxjax.solve.result import Result
@@ -24,8 +26,10 @@ __all__ = [
     "Body",
     "BodyModel",
     "Clip",
+    "Dataset",
     "InputError",
     "Result",
+    "Sample",
     "__version__",
     "demo_clip",
     "energy",
@@ -33,6 +37,7 @@ __all__ = [
     "load_clip",
     "load_model",
     "make_clip",
+    "open_dataset",
     "retarget",
     "save",
     "show",

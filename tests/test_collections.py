@@ -41,7 +41,7 @@ def saved(clip, path):
 
 def read_all(model, *paths, table=None):
     entries, refusals = find_clips(map(str, paths), paths[0] / "out", table)
-    return {entry.name: entry.read(Reading(model))[0] for entry in entries}, refusals
+    return {entry.name: entry.read(Reading(model)) for entry in entries}, refusals
 
 
 @pytest.mark.parametrize("ending", ["npz", "bvh"])

@@ -13,7 +13,7 @@ from helpers import LARGE, MARKUP_CLIP, OWN, ROOT, SMALL, read_csv, remake, turn
 from mpxjax.analysis import evaluation, judge, parts
 from mpxjax.analysis.baseline import copy_root
 from mpxjax.body.anatomy import joint
-from mpxjax.dataset.folder import result_path
+from mpxjax.dataset.layout import result_path
 from mpxjax.dataset.stored import StoredOutput
 from test_package import imported_modules
 

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import numpy as np
@@ -55,17 +54,13 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     total = sum(frames.values())
     workers = min(runtime.usable_cores(), len(bodies_by_clip), total // _FRAMES_A_WORKER)
     judged = []
-    try:
-        with progress.frame_bar(total) as bar:
-            for verdict in evaluate(stored, bodies_by_clip, workers):
-                if verdict.error is None:
-                    judged.append(verdict)
-                else:
-                    _log.error("Skipped %s on %s: %s", verdict.clip, verdict.body, verdict.error)
-                bar.update(frames[verdict.clip, verdict.body])
-    except BrokenExecutor:
-        _log.error("A worker was killed, perhaps for lack of memory. Run on fewer cores.")
-        return 1
+    with progress.bar(total, "frames") as bar:
+        for verdict in evaluate(stored, bodies_by_clip, workers):
+            if verdict.error is None:
+                judged.append(verdict)
+            else:
+                _log.error("Skipped %s on %s: %s", verdict.clip, verdict.body, verdict.error)
+            bar.update(frames[verdict.clip, verdict.body])
     if not judged:
         _log.error("No pair could be read, so %s was not written.", table)
         return 1

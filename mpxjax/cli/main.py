@@ -1,13 +1,17 @@
 """The `mpxjax` command: picks a subcommand, and turns faults into one line and an exit status."""
 
+import contextlib
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 
 from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import console, evaluate, inspect, render, report, retarget, view
+from mpxjax.cli import console, evaluate, inspect, pack, render, report, retarget, verify, view
 
 _COMMANDS = {
     "retarget": retarget,
@@ -16,8 +20,14 @@ _COMMANDS = {
     "render": render,
     "report": report,
     "evaluate": evaluate,
+    "pack": pack,
+    "verify": verify,
 }
-_FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
+_FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
+
+
+class _Terminated(KeyboardInterrupt):
+    """A scheduler's SIGTERM, which ends a command as Ctrl-C does."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,14 +42,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("\nmpxjax COMMAND --help lists a command's flags.")
         return 0
     try:
-        with console.logging_to_terminal():
+        with console.logging_to_terminal(), _ending_on_sigterm():
             return _run(name, rest)
     except InputError as error:
         return _fail(str(error), _WRONG_CALL)
     except OSError as error:
         return _fail(f"{error}. Check the path, its permissions and the free space.", _FAILED)
-    except KeyboardInterrupt:
-        return _fail("Interrupted. What was finished is kept.", _INTERRUPTED)
+    except BrokenExecutor:
+        return _fail("A worker was killed, perhaps for lack of memory. Use fewer cores.", _FAILED)
+    except KeyboardInterrupt as stop:
+        status = _TERMINATED if isinstance(stop, _Terminated) else _INTERRUPTED
+        return _fail("Interrupted. What was finished is kept.", status)
+
+
+@contextlib.contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _Terminated
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
+        yield
 
 
 def _run(name: str, arguments: list[str]) -> int:

@@ -10,10 +10,11 @@ from tqdm import tqdm
 
 from mpxjax._errors import Refusal
 from mpxjax.dataset.manifest import TableRow
+from mpxjax.dataset.run import Event
 
 _log = logging.getLogger(__name__)
 
-_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} frames, {rate_noinv_fmt}, {remaining} left"
+_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
 _FIGURES = {
     "pen_max": "deepest penetration, cm",
     "lean_error": "forward lean off target, deg",
@@ -24,31 +25,41 @@ _FIGURES = {
 }
 
 
-def frame_bar(frames: int) -> tqdm:
+def bar(total: int, unit: str) -> tqdm:
     is_terminal = sys.stderr.isatty()
     return tqdm(
-        total=frames,
-        unit=" frames",
+        total=total,
+        unit=f" {unit}",
         bar_format=_BAR if is_terminal else _BAR + "\n",
         smoothing=0.05,
         mininterval=0.2 if is_terminal else 10.0,
         miniters=1,
-        disable=not frames,
+        disable=not total,
     )
 
 
+def in_units(size_bytes: float) -> str:
+    return tqdm.format_sizeof(size_bytes, "B")
+
+
 class Progress:
-    """A `dataset.run.Observer` for a terminal, or for the log file of a cluster job."""
+    """Follows a run for a terminal, or for the log file of a cluster job."""
 
     def __init__(self, frames: int) -> None:
-        self._bar = frame_bar(frames)
+        self._bar = bar(frames, "frames")
         self._start = time.perf_counter()
         self._frames = 0
         self._statuses: collections.Counter[object] = collections.Counter()
         self._figures: dict[str, list[tuple[float, float]]] = {name: [] for name in _FIGURES}
-        self.refusals = 0
+        self.refusals: set[Refusal] = set()
 
-    def finished(self, row: TableRow, frames: int) -> None:
+    def note(self, event: Event) -> None:
+        if isinstance(event.outcome, Refusal):
+            self._refused(event.outcome, event.frames)
+        else:
+            self._finished(event.outcome, event.frames)
+
+    def _finished(self, row: TableRow, frames: int) -> None:
         self._bar.update(frames)
         self._frames += int(row["frames"])
         self._statuses[row["status"]] += 1
@@ -56,10 +67,10 @@ class Progress:
             for name, pairs in self._figures.items():
                 pairs.append((_figure(row, name, "copy_"), _figure(row, name, "")))
 
-    def refused(self, refusal: Refusal | None, frames: int) -> None:
+    def _refused(self, refusal: Refusal, frames: int) -> None:
         self._bar.total -= frames
-        if refusal is not None:
-            self.refusals += 1
+        if refusal not in self.refusals:
+            self.refusals.add(refusal)
             _log.error("Refused %s", refusal)
 
     def close(self) -> None:
@@ -68,7 +79,7 @@ class Progress:
     def summary(self) -> str:
         seconds = time.perf_counter() - self._start
         counts = [f"{count} {status}" for status, count in self._statuses.most_common()]
-        counts += [f"{self.refusals} refused (see refused.csv)"] * bool(self.refusals)
+        counts += [f"{len(self.refusals)} refused (see refused.csv)"] * bool(self.refusals)
         lines = [
             f"{self._statuses.total()} pairs, {self._frames} frames in {seconds:.1f} s "
             f"({self._frames / seconds:.0f} frames/s): {', '.join(counts) or 'nothing to do'}."

@@ -3,7 +3,10 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
+import shutil
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 
 from absl import flags
@@ -11,17 +14,23 @@ from absl import flags
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
 from mpxjax.cli import reading_flags, runtime
-from mpxjax.cli.progress import Progress
+from mpxjax.cli.progress import Progress, in_units
+from mpxjax.dataset import layout
+from mpxjax.dataset.cluster import Cluster
 from mpxjax.dataset.folder import OutputFolder
 from mpxjax.dataset.inputs import demo_entries, find_clips
-from mpxjax.dataset.run import carry_out, make_plan
+from mpxjax.dataset.layout import FORMATS
+from mpxjax.dataset.plan import Plan, make_plan
+from mpxjax.dataset.recipe import Recipe
+from mpxjax.dataset.run import Event, Job, carry_out
 from mpxjax.dataset.shards import Shard
 from mpxjax.formats.bodies import read_targets
-from mpxjax.formats.exports import FORMATS
 from mpxjax.formats.files import user_path
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.models import load_model
 from mpxjax.solve.method import DEFAULT_PRESET, PRESETS, SOLVERS, choose_method
+
+Doer = Callable[[Plan, Job], Generator[Event, None, None]]
 
 OPERANDS = ""
 
@@ -34,6 +43,7 @@ def define_flags(values: flags.FlagValues) -> None:
     text = functools.partial(flags.DEFINE_string, flag_values=values)
     items = functools.partial(flags.DEFINE_list, flag_values=values)
     choice = functools.partial(flags.DEFINE_enum, flag_values=values)
+    switch = functools.partial(flags.DEFINE_boolean, flag_values=values)
 
     items("motions", None, "BVH, SMPL-family .npz or .tar.zst files, or folders. Default: a demo.")
     items(
@@ -51,21 +61,45 @@ def define_flags(values: flags.FlagValues) -> None:
     items("weights", None, "Changes to the preset's weights, such as touch=2,posture=0.")
     choice("solver", None, list(SOLVERS), "The optimiser. Default: lbfgs, or adam under paper.")
     text("shard", "0/1", "i/N does part i of N, counted from 0. All parts may share one --out.")
+    switch("dry_run", False, "Print the plan and the disk space needed, and write nothing.")
+    switch("overwrite", False, "Replace results that were made with other settings.")
+    choice("platform", None, runtime.PLATFORMS, "Fail without it. Default: any accelerator found.")
+    flags.DEFINE_integer("devices", None, "How many to use. Default: all.", flag_values=values)
+    text("mesh", None, "Devices along clips x along bodies, such as 2x4. Default: all along clips.")
+    text("ray", None, "The address of a Ray cluster to run on, or auto.")
     reading_flags.define(values)
 
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     if operands:
         raise InputError(f"{operands[0]!r} is no flag. Write --flag=value, with commas in a list.")
+    with _devices(values) as (description, do):
+        return _retarget(values, description, do)
+
+
+@contextlib.contextmanager
+def _devices(values: flags.FlagValues) -> Iterator[tuple[str, Doer]]:
+    """What the work will run on, in words, and how to run it there."""
+    wanted = runtime.Hardware.parse(values.platform, values.devices, values.mesh)
+    if values.ray and wanted.mesh:
+        raise InputError("under --ray each worker has one device. Leave --mesh out.")
+    is_local = not (values.ray or values.dry_run)
+    runner = runtime.start_runner(wanted if is_local else runtime.Hardware("cpu"))
+    if not values.ray or values.dry_run:
+        description = runtime.describe(runner) if is_local else "no device (a dry run)"
+        yield description, functools.partial(carry_out, runner=runner)
+        return
+    with contextlib.closing(Cluster(values.ray, wanted.platform, wanted.devices)) as cluster:
+        start = functools.partial(runtime.start_runner, runtime.Hardware(cluster.platform, 1))
+        description = f"{cluster.workers()} x Ray worker ({cluster.platform})"
+        yield description, functools.partial(cluster.carry_out, start_runner=start)
+
+
+def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
     shard, formats, out = Shard.parse(values.shard), _formats(values.formats), _out(values.out)
     method = choose_method(values.preset, _weights(values.weights or []), values.solver)
-    runner, model = runtime.start_runner(), load_model(values.model)
-    _log.info(
-        "mpxjax %s on %s, with the body model %s.",
-        VERSION,
-        runtime.describe(runner),
-        model.identity,
-    )
+    model = load_model(values.model)
+    _log.info("mpxjax %s on %s, with the body model %s.", VERSION, devices, model.identity)
 
     reading = reading_flags.reading(values, model)
     table = LabelTable(user_path(values.labels)) if values.labels else None
@@ -77,24 +111,47 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         if values.motions is None
         else find_clips(filter(None, values.motions), out, table)
     )
-    plan = make_plan(entries, targets, [*bad_bodies, *bad_files], shard)
+    timing = {"fps": reading.fps, "stride": reading.stride}
+    recipe = Recipe.of(model, {**dataclasses.asdict(method), "formats": formats, **timing})
+    folder = OutputFolder(out, recipe, entries, targets, values.overwrite)
+    refusals = [*bad_bodies, *bad_files]
+    whole, share = (make_plan(entries, targets, refusals, reading, s) for s in (Shard(), shard))
+    plan = folder.remaining(share, reading)
 
-    settings = {
-        **dataclasses.asdict(method),
-        "formats": formats,
-        "fps": reading.fps,
-        "stride": reading.stride,
-    }
-    folder = OutputFolder(out, model, settings)
-    folder.add_bodies(targets)
-    _log.info(
-        "%d clips x %d bodies; shard %s has %d pairs. A first run also builds bodies and compiles.",
-        *(len(entries), len(targets), values.shard, plan.pairs),
-    )
-    with contextlib.closing(Progress(plan.frames)) as progress:
-        carry_out(plan, reading, method, runner, folder, progress)
-    print(f"{progress.summary()}\n\nWrote {out / 'manifest.csv'}")
-    return 1 if progress.refusals else 0
+    if folder.difference:
+        _log.warning("--overwrite replaces all in %s, made with %s.", out, folder.difference)
+    rows = {f"{len(entries)} clips x {len(targets)} bodies": whole, f"shard {values.shard}": share}
+    outline = _outline(rows | {"still to do": plan}, formats, out)
+    if values.dry_run:
+        for refusal in plan.refusals:
+            _log.error("Refused %s", refusal)
+        print(*outline, sep="\n")
+        return int(bool(plan.refusals))
+    for line in outline:
+        _log.info("%s", line)
+
+    job = Job(reading, method, folder.start(plan, reading, {each.subject for each in refusals}))
+    try:
+        with (
+            contextlib.closing(Progress(plan.frames)) as progress,
+            contextlib.closing(do(plan, job)) as events,
+        ):
+            for event in itertools.chain(map(job.refuse, plan.refusals), events):
+                progress.note(event)
+    finally:
+        folder.write_tables()
+    print(f"{progress.summary()}\n\nWrote {layout.table_path(out, 'manifest')}")
+    return int(bool(progress.refusals))
+
+
+def _outline(plans: dict[str, Plan], formats: Sequence[str], out: Path) -> list[str]:
+    existing = next(path for path in (out, *out.absolute().parents) if path.exists())
+    lines = [
+        f"{name + ':':28}{plan.pairs:9} pairs{plan.frames:12} frames"
+        f"{in_units(plan.disk_bytes(formats)):>9}"
+        for name, plan in plans.items()
+    ]
+    return [*lines, f"{'free on the disk:':62}{in_units(shutil.disk_usage(existing).free):>9}"]
 
 
 def _formats(given: list[str]) -> list[str]:

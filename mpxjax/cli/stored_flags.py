@@ -14,8 +14,12 @@ _USUAL_BODIES = 4
 def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("clip", None, "A clip's name in the manifest.", flag_values=values)
     flags.DEFINE_list("bodies", None, "Bodies' names in the manifest.", flag_values=values)
+    define_model(values)
+
+
+def define_model(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
-        "model", None, "The model that made OUT, if not the open body.", flag_values=values
+        "model", None, "The model that made the results, if not the open body.", flag_values=values
     )
 
 

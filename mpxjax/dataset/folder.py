@@ -1,139 +1,190 @@
-"""The output folder: where each file goes, and which runs may share it."""
+"""An output folder as a run finds it: whether the run may use it, and what is done already."""
 
-import hashlib
-import json
+import contextlib
+import dataclasses
+import functools
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
 
 import numpy as np
 
-from mpxjax._errors import InputError, Refusal
-from mpxjax._version import VERSION
-from mpxjax.body.model import BodyModel
-from mpxjax.dataset import manifest
+from mpxjax._errors import InputError
+from mpxjax.dataset import journal, layout, manifest
+from mpxjax.dataset.inputs import Entry
 from mpxjax.dataset.journal import Journal
+from mpxjax.dataset.plan import Plan, Task
+from mpxjax.dataset.recipe import Recipe
+from mpxjax.dataset.recorder import Recorder, next_version, reading_digest
 from mpxjax.formats import exports
 from mpxjax.formats.bodies import Target
-from mpxjax.formats.files import write_text
-from mpxjax.motion.clip import Clip
-from mpxjax.solve.result import Result
+from mpxjax.formats.files import DRAFT_ENDING, draft_prefix, visible_names
+from mpxjax.formats.reading import Reading
 
-FORMAT_VERSION = 1
-
-_FORMAT_FOLDERS = {"npz": "smpl", "bvh": "bvh", "glb": "glb"}
 _SAME_BETAS = 1e-4
-
-
-def result_path(out: Path, body: str, clip: str, ending: str) -> Path:
-    return out / "smpl_skeleton" / _FORMAT_FOLDERS[ending] / body / f"{clip}.{ending}"
-
-
-def source_path(out: Path, clip: str) -> Path:
-    return out / "sources" / f"{clip}.npz"
+_ABANDONED_S = 3600
+_REMEDY = "choose another --out, or pass --overwrite"
 
 
 class OutputFolder:
-    """A manifest row is recorded only after its files are whole."""
+    """For one job, which all its shards share. Nothing is written until `start`."""
 
-    def __init__(self, path: Path, model: BodyModel, settings: Mapping[str, Any]) -> None:
-        """Starts a folder, or joins one that was made with the same model and settings."""
-        self._path, self._model, self._formats = path, model, settings["formats"]
-        self._journal, self._versions = Journal(path), dict[str, str]()
-        run = {
-            "format_version": FORMAT_VERSION,
-            "product_version": VERSION,
-            "body_model": {"name": model.name, "digest": model.digest},
-            "settings": settings,
-        }
-        tables = [file for table in manifest.COLUMNS if (file := path / f"{table}.csv").exists()]
-        if (path / "run.json").exists():
-            self._check_same(run)
-        elif tables:
-            raise InputError(f"{tables[0]} would be overwritten. Move it, or choose another --out.")
-        else:
-            write_text(path / "run.json", json.dumps(run, indent=2) + "\n")
-        self._before = self._journal.read()
-
-    def add_bodies(self, targets: Sequence[Target]) -> None:
-        new = []
-        for target in targets:
-            known = self._before["bodies"].get((target.name,))
-            if known is None:
-                new.append(target)
-                continue
-            betas = np.array([known[column] for column in manifest.BETA_COLUMNS])
-            if np.abs(betas - target.betas).max() > _SAME_BETAS:
-                raise InputError(
-                    f"{self._path} already holds another body called {target.name}. "
-                    "Rename the new one, or choose another --out."
-                )
-        for target in targets:
-            self._clear_refusal(target.subject)
-        for target in new:
-            path = self._path / "smpl_skeleton" / "shapes" / f"{target.name}.npz"
-            exports.save_shape(target, self._model, path)
-            self._journal.put("bodies", manifest.body_row(target))
-
-    def add_source(
-        self, clip: Clip, subject: str, content: str, overrides: Mapping[str, object]
+    def __init__(
+        self,
+        path: Path,
+        recipe: Recipe,
+        entries: Sequence[Entry],
+        targets: Sequence[Target],
+        overwrite: bool,
     ) -> None:
-        """A changed source retires the rows of its older self. A namesake is refused."""
-        place = os.path.realpath(subject)
-        known = self._before["sources"].get((clip.name,))
-        if known and known["content"] != content and known["file"] != place:
-            raise InputError(
-                f"{self._path} already holds another clip called {clip.name}, "
-                f"from {known['file']}. Rename this one, or choose another --out."
-            )
-        given = json.dumps(overrides, sort_keys=True)
-        self._versions[clip.name] = hashlib.sha256((content + given).encode()).hexdigest()[:16]
-        exports.save_source(clip, source_path(self._path, clip.name))
-        row = {"clip": clip.name, "file": place, "content": content, "overrides": given}
-        self._journal.put("sources", {**row, "version": self._versions[clip.name]})
-        self._clear_refusal(subject)
+        self._path, self._recipe, self._overwrite = path, recipe, overwrite
+        self._entries, self._targets = entries, targets
+        self._check_tables_are_ours()
+        self._found = Recipe.read(path)
+        self.difference = self._found.difference(recipe) if self._found else ""
+        """What the results that this job replaces were made with; empty if it replaces none."""
+        if self.difference:
+            self._check_replacing()
+        self._journal = Journal(path, recipe.key)
+        self._new_bodies = {target.name for target in targets if not self._has_body(target)}
 
-    def write_files(self, result: Result) -> None:
-        """Any thread may call this."""
-        for ending in self._formats:
-            exports.save(
-                result, result_path(self._path, result.body.name, result.clip.name, ending)
-            )
+    def remaining(self, plan: Plan, reading: Reading) -> Plan:
+        """The plan without the pairs whose rows and files are there."""
+        sources = set(visible_names(layout.sources_folder(self._path)))
+        is_whole = functools.cache(self._whole_clips)
+        tasks = []
+        for task in plan.tasks:
+            name = task.entry.name
+            task = dataclasses.replace(task, known=self._journal.sources.get(name))
+            if _is_unchanged(task, reading):
+                missing = [target for target in task.targets if name not in is_whole(target.name)]
+                is_stored = f"{name}.npz" in sources
+                if is_stored and not missing and task.entry.subject not in self._journal.refused:
+                    continue
+                task = dataclasses.replace(task, targets=missing)
+            tasks.append(task)
+        return Plan(tasks, plan.refusals)
 
-    def add_row(self, result: Result) -> manifest.TableRow:
-        row = manifest.result_row(result)
-        self._journal.put("manifest", row | {"source_version": self._versions[result.clip.name]})
-        return row
-
-    def add_refusal(self, refusal: Refusal) -> None:
-        self._journal.put("refused", {"file": refusal.subject, "reason": refusal.reason})
+    def start(self, plan: Plan, reading: Reading, refused_now: set[str]) -> Recorder:
+        """Makes the folder this job's, and stores the bodies."""
+        if self._found and self.difference:
+            self._remove_old(self._found)
+        if self.difference or not self._found:
+            layout.journal_folder(self._path).mkdir(parents=True, exist_ok=True)
+            self._recipe.write(self._path)
+        self._remove_drafts(plan)
+        known, new = self._journal.bodies, self._new_bodies
+        versions = {
+            target.name: next_version(known.get(target.name), target.name not in new)
+            for target in self._targets
+        }
+        recorder = Recorder(
+            self._path.absolute(),
+            self._recipe,
+            versions,
+            frozenset(self._journal.refused),
+            self._overwrite,
+            self._journal.latest_ns,
+        )
+        for target in self._targets:
+            shape = layout.shape_path(self._path, target.name)
+            if target.name in new or not shape.exists():
+                exports.save_shape(target, reading.model, shape)
+                row = manifest.body_row(target) | {"version": versions[target.name]}
+                recorder.pen.put("bodies", row)
+            recorder.clear_refusal(target.subject)
+        # An archive or a folder that was refused as a whole can be read now.
+        holders = {str(up) for entry in self._entries for up in PurePath(entry.subject).parents}
+        for subject in holders - refused_now:
+            recorder.clear_refusal(subject)
+        return recorder
 
     def write_tables(self) -> None:
-        self._journal.write_tables()
+        current = Recipe.read(self._path)
+        if current and current.key == self._recipe.key:
+            self._journal.write_tables()
 
-    def _clear_refusal(self, subject: str) -> None:
-        if (subject,) in self._before["refused"]:
-            self._journal.put("refused", {"file": subject})
+    def _check_tables_are_ours(self) -> None:
+        """They are rewritten from the journal, and a release or a user's own folder has none."""
+        for table in manifest.COLUMNS:
+            path = layout.table_path(self._path, table)
+            if path.exists() and not layout.journal_folder(self._path).is_dir():
+                raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
 
-    def _check_same(self, run: Mapping[str, Any]) -> None:
-        path = self._path / "run.json"
-        try:
-            theirs = _identity(json.loads(path.read_text(encoding="utf-8")))
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{path} was not written by mpxjax. Choose another --out.") from None
-        for name, ours in _identity(run).items():
-            if theirs.get(name) != ours:
-                raise InputError(
-                    f"{self._path} was made with {name} {theirs.get(name)}, not {ours}. "
-                    "Use the same, or choose another --out."
-                )
+    def _check_replacing(self) -> None:
+        if not self._overwrite:
+            raise InputError(
+                f"{self._path} was made with {self.difference}. Use the same, {_REMEDY}."
+            )
+        root = self._path.resolve()
+        ours = tuple(f"{at(root)}{os.sep}" for at in (layout.results_root, layout.sources_folder))
+        for entry in self._entries:
+            if entry.origin.place.startswith(ours):
+                raise InputError(f"--overwrite would lose {entry.subject}. Choose another --out.")
+
+    def _has_body(self, target: Target) -> bool:
+        if (known := self._journal.bodies.get(target.name)) is None:
+            return False
+        betas = np.array([known[column] for column in manifest.BETA_COLUMNS])
+        is_same = bool(np.abs(betas - target.betas).max() <= _SAME_BETAS)
+        if not is_same and not self._overwrite:
+            raise InputError(
+                f"{self._path} already holds another body called {target.name}. "
+                f"Rename the new one, {_REMEDY}."
+            )
+        return is_same
+
+    def _whole_clips(self, body: str) -> set[str]:
+        """One listing for each folder is far quicker than a look at each file."""
+        if body in self._new_bodies:
+            return set()
+        clips = {clip for clip in self._journal.sources if self._journal.has(body, clip)}
+        for kind in self._recipe.formats:
+            names = set(visible_names(layout.format_folder(self._path, kind) / body))
+            clips = {clip for clip in clips if layout.result_name(clip, kind) in names}
+        return clips
+
+    def _remove_old(self, old: Recipe) -> None:
+        """Deletes nothing that this job writes, since another of its shards may be ahead."""
+        record, root = Journal(self._path, old.key), self._path
+        clips, bodies = ({each.name for each in part} for part in (self._entries, self._targets))
+        layout.table_path(root, "manifest").unlink(missing_ok=True)
+        for body, clip in record.pairs():
+            for kind in old.formats:
+                if not (body in bodies and clip in clips and kind in self._recipe.formats):
+                    layout.result_path(root, body, clip, kind).unlink(missing_ok=True)
+        for body in record.bodies.keys() - bodies:
+            layout.shape_path(root, body).unlink(missing_ok=True)
+        for clip in record.sources.keys() - clips:
+            layout.source_path(root, clip).unlink(missing_ok=True)
+        journal.remove_others(root, self._recipe.key)
+
+    def _remove_drafts(self, plan: Plan) -> None:
+        """Those of the results that this shard is to write, and any that nobody can be writing."""
+        tasks = {
+            draft_prefix(layout.result_name(task.entry.name, kind)): task
+            for task in plan.tasks
+            for kind in self._recipe.formats
+        }
+        for draft in self._drafts():
+            task = tasks.get(draft.name[: draft.name.find("-") + 1])
+            is_ours = task and any(target.name == draft.parent.name for target in task.targets)
+            with contextlib.suppress(FileNotFoundError):
+                if is_ours or time.time() - draft.stat().st_mtime > _ABANDONED_S:
+                    draft.unlink()
+
+    def _drafts(self) -> Iterator[Path]:
+        pattern = f".{'[0-9a-f]' * 8}-*{DRAFT_ENDING}"
+        yield from self._path.glob(pattern)
+        for folder in layout.sources_folder(self._path), layout.results_root(self._path):
+            yield from folder.rglob(pattern)
 
 
-def _identity(run: Mapping[str, Any]) -> dict[str, Any]:
-    """What must be equal among the runs that fill one folder."""
-    return {
-        "format version": run["format_version"],
-        "model": run["body_model"]["digest"],
-        **run["settings"],
-    }
+def _is_unchanged(task: Task, reading: Reading) -> bool:
+    known, origin = task.known, task.entry.origin
+    if known is None or known["read_as"] != reading_digest(task.entry, reading):
+        return False
+    with contextlib.suppress(InputError):
+        return known["stamp"] == origin.stamp or known["content"] == origin.digest()
+    return False

@@ -17,11 +17,24 @@ from mpxjax.formats.reading import Reading
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.gaits import DEMO_FRAMES, GAITS
 from mpxjax.motion.labels import Labels, labels_in_path
+from mpxjax.motion.motion import Length
 
 _LONGEST_NAME_BYTES = 240
 _FORMAT_FOLDER = re.compile(r"(bvh|npz|smpl[-_+]?[hx]?|mesh|skeleton)(e?s)?([-_ ](data|files))?")
 
 _log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Tells a later run whether a source has changed."""
+
+    place: str
+    """The real path."""
+    stamp: str
+    """Cheap to get, and different after any change to the bytes."""
+    digest: Callable[[], str]
+    """Of the bytes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +44,10 @@ class Entry:
     name: str
     subject: str
     """What messages call it: its path as the user would give it."""
-    frames: int
-    """In the file, before any resampling."""
-    read: Callable[[Reading], tuple[Clip, str]]
-    """Gives the clip, and a digest of the file's bytes."""
+    length: Length
+    labels: Labels
+    read: Callable[[Reading], Clip]
+    origin: Origin
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +58,8 @@ class _Found:
     """For a member of an archive, as if the archive were a folder."""
     below: PurePath
     """The part of the path that its name is made from."""
-    frames: int
+    length: Length
+    origin: Origin
     is_npz: bool
     fetch: Callable[[], Content]
     order: tuple[str, int]
@@ -64,8 +78,10 @@ def demo_entries() -> list[Entry]:
         Entry(
             f"demo_{gait}",
             f"demo_{gait}",
-            DEMO_FRAMES,
-            functools.partial(_generate, gait),
+            Length(DEMO_FRAMES, 30.0),
+            Labels(),
+            functools.partial(clips.generate_clip, gait),
+            _fixed_origin("", "generated"),
         )
         for gait in GAITS
     ]
@@ -98,7 +114,7 @@ def find_clips(
         if table and (given := table.over(labels, file.path.absolute(), name)):
             labels, labelled = given, labelled + 1
         read = functools.partial(_read, file.fetch, name, labels)
-        entry = Entry(name, str(file.path), file.frames, read)
+        entry = Entry(name, str(file.path), file.length, labels, read, file.origin)
         # Some file systems ignore case.
         if (first := entries.setdefault(name.casefold(), entry)) is not entry:
             raise InputError(
@@ -121,19 +137,32 @@ def clip_name(relative: PurePath) -> str:
     return re.sub(r"[\\\x00-\x1f]", "_", "__".join([*folders, relative.stem]))
 
 
-def _read(
-    fetch: Callable[[], Content], name: str, labels: Labels, reading: Reading
-) -> tuple[Clip, str]:
-    content = fetch()
-    with opened(content) as stream:
-        digest = hashlib.sha256()
-        while chunk := stream.read(2**20):
-            digest.update(chunk)
-    return clips.read_clip(content, name, labels, reading), digest.hexdigest()[:16]
+def _read(fetch: Callable[[], Content], name: str, labels: Labels, reading: Reading) -> Clip:
+    return clips.read_clip(fetch(), name, labels, reading)
 
 
-def _generate(gait: str, reading: Reading) -> tuple[Clip, str]:
-    return clips.generate_clip(gait, reading), "generated"
+def _origin(path: Path, content: Content) -> Origin:
+    place = os.path.realpath(path)
+    if isinstance(content, bytes):
+        return _fixed_origin(place, _digest([content]))
+    shape = smpl.shape_file_beside(content) if content.suffix.lower() == ".npz" else None
+    files = [file.absolute() for file in (content, shape) if file]
+    # Tools that copy can set the time of modification back, but not that of the status.
+    stamps = [f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in map(Path.stat, files)]
+    return Origin(place, " ".join(stamps), functools.partial(_digest, files))
+
+
+def _fixed_origin(place: str, digest: str) -> Origin:
+    return Origin(place, digest, functools.partial(str, digest))
+
+
+def _digest(contents: Iterable[Content]) -> str:
+    digest = hashlib.sha256()
+    for content in contents:
+        with opened(content) as stream:
+            while chunk := stream.read(2**20):
+                digest.update(chunk)
+    return digest.hexdigest()[:16]
 
 
 def _search(items: Iterable[str], out: Path) -> Iterator[_Found | Refusal]:
@@ -156,21 +185,20 @@ def _search(items: Iterable[str], out: Path) -> Iterator[_Found | Refusal]:
                 yield from _in_archive(path, None if is_named else below)
             else:
                 order = (clip_name(below).casefold(), 0)
-                yield from _examine(
-                    path, below, path, functools.partial(Path, path), order, is_named
-                )
+                fetch = functools.partial(Path, path.absolute())
+                yield from _examine(path, below, path, fetch, order, is_named)
 
 
 def _in_archive(path: Path, below: PurePath | None) -> Iterator[_Found | Refusal]:
     """A release's archive holds one folder named like itself, which is left out of clips' names."""
-    body = path.name[: -len(archives.ENDING)]
+    body, whole_path = path.name[: -len(archives.ENDING)], path.absolute()
     folder = PurePath() if below is None else below.with_name(body)
     try:
         for name, place, content in archives.members(path):
             parts = [part for part in PurePosixPath(name).parts if part not in ("/", "..")]
             if parts and not any(part.startswith(".") for part in parts):
                 within = parts[1:] if len(parts) > 1 and parts[0] == body else parts
-                fetch = functools.partial(archives.read_member, path, place, len(content))
+                fetch = functools.partial(archives.read_member, whole_path, place, len(content))
                 order = (str(folder / body), place)
                 yield from _examine(
                     path.joinpath(*parts), folder.joinpath(*within), content, fetch, order
@@ -195,11 +223,12 @@ def _examine(
     if not claims_motion and not clips.is_bvh(content):
         return
     try:
-        frames = clips.count_frames(content)
+        length = clips.read_length(content)
         if len(os.fsencode(clip_name(below))) > _LONGEST_NAME_BYTES:
             raise InputError("its name is too long for a file. Point --motions further down.")
-        if frames is not None or is_named:
-            yield _Found(path, below, frames or 1, clips.is_npz(content), fetch, order)
+        if length is not None or is_named:
+            origin, is_npz = _origin(path, content), clips.is_npz(content)
+            yield _Found(path, below, length or Length(1, None), origin, is_npz, fetch, order)
         else:
             _log.info("Skipped %s: it holds no human motion.", path)
     except InputError as error:

@@ -1,67 +1,139 @@
 """The record of finished work, from which the tables are made.
 
-Each run appends to a file of its own, so shards share a folder without locks, and a run that is
-killed loses at most its last line.
+Each process appends to a file of its own, so shards share a folder without locks, and a process
+that is killed loses at most its last line.
 """
 
-import contextlib
 import json
+import sys
+import threading
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from mpxjax.dataset.manifest import COLUMNS, KEYS, TableRow
-from mpxjax.formats.tables import write_table
+from mpxjax.dataset import layout
+from mpxjax.dataset.manifest import COLUMNS, TableRow
+from mpxjax.formats.tables import line_of, write_lines, write_table
 
-Tables = dict[str, dict[tuple[object, ...], TableRow]]
+_KEY_COLUMNS = {"bodies": "body", "sources": "clip", "refused": "file"}
+_PAIR_COLUMNS = ("body", "clip", "source_version", "body_version")
 
 
-class Journal:
-    def __init__(self, out: Path) -> None:
-        self._out, self._folder = out, out / "journal"
-        self._own = self._folder / f"{uuid.uuid4().hex}.jsonl"
+class Pen:
+    """Appends to one process's journal. Any thread may use it."""
+
+    def __init__(self, out: Path, key: str, after_ns: int = 0) -> None:
+        """`after_ns` puts these rows after those already read, even if this clock is behind."""
+        self._path = _new_path(out, key, ".jsonl")
+        self._latest_ns, self._lock = after_ns, threading.Lock()
 
     def put(self, table: str, row: TableRow) -> None:
         """Adds a row, or replaces the one with the same key. A row of its key alone removes it."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with self._own.open("a", encoding="utf-8") as stream:
-            stream.write(json.dumps({"time_ns": time.time_ns(), "table": table, "row": row}) + "\n")
+        with self._lock:
+            self._latest_ns = max(self._latest_ns + 1, time.time_ns())
+            record = json.dumps({"time_ns": self._latest_ns, "table": table, "row": row})
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # The break comes first, so that a line cut by a full disk cannot spoil the next.
+            with self._path.open("a", encoding="utf-8") as stream:
+                stream.write("\n" + record)
 
-    def read(self) -> Tables:
-        """Every table's current rows by key, over all runs."""
-        records = []
-        for path in self._folder.glob("*.jsonl"):
-            for line in path.read_bytes().splitlines():
-                with contextlib.suppress(
-                    ValueError
-                ):  # The line is still being written, or was cut.
-                    records.append(json.loads(line))
-        tables: Tables = {table: {} for table in KEYS}
-        for record in sorted(records, key=lambda record: record["time_ns"]):
-            table, row = record["table"], record["row"]
-            key = tuple(row[column] for column in KEYS[table])
-            tables[table][key] = row
-            if len(row) == len(key):
-                del tables[table][key]
-        tables["manifest"] = {
-            key: row
-            for key, row in tables["manifest"].items()
-            if row["source_version"] == tables["sources"].get((row["clip"],), {}).get("version")
-        }
-        return tables
+
+class _Finished(NamedTuple):
+    """A manifest row. As a dict it would take six times the memory."""
+
+    time_ns: int
+    source_version: str
+    body_version: str
+    line: str
+
+
+class Journal:
+    """The current rows of all the runs with one `Recipe.key`."""
+
+    def __init__(self, out: Path, key: str) -> None:
+        self._out, self._key, self._folder = out, key, layout.journal_folder(out)
+        self._bytes_read: dict[Path, int] = {}
+        self._records: dict[str, dict[str, tuple[int, TableRow]]] = {t: {} for t in _KEY_COLUMNS}
+        self._finished: dict[tuple[str, str], _Finished] = {}
+        self.latest_ns = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in what has been appended since."""
+        for path in self._folder.glob(f"{self._key}-*.jsonl"):
+            self._read(path)
+        self.bodies, self.sources, self.refused = (
+            {key: row for key, (_, row) in self._records[table].items() if len(row) > 1}
+            for table in _KEY_COLUMNS
+        )
+
+    def has(self, body: str, clip: str) -> bool:
+        """Whether the pair was finished, from the source and the body that now have these names."""
+        row = self._finished.get((body, clip))
+        return (
+            row is not None
+            and row.source_version == self.sources.get(clip, {}).get("version")
+            and row.body_version == self.bodies.get(body, {}).get("version")
+        )
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        """Every (body, clip) that was ever finished, current or not."""
+        return iter(self._finished)
 
     def write_tables(self) -> None:
-        """Rewrites the CSV files until no other shard has added anything in the meantime.
+        """Ends a run: writes the CSV files, and again if another run ends meanwhile.
 
-        Whichever shard writes last has therefore seen the rows of every shard that ended before.
+        So whichever run's files land last has seen the rows of every run that has ended. Runs that
+        are still working do not hold it up.
         """
-        written, sizes = None, self._sizes()
-        while sizes != written:
-            tables = self.read()
-            for table, columns in COLUMNS.items():
-                ordered = (row for _, row in sorted(tables[table].items()))
-                write_table(self._out / f"{table}.csv", columns, ordered)
-            written, sizes = sizes, self._sizes()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        _new_path(self._out, self._key, ".ended").touch()
+        seen = None
+        while (ended := set(self._folder.glob(f"{self._key}-*.ended"))) != seen:
+            seen = ended
+            self.refresh()
+            for table, rows in ("bodies", self.bodies), ("refused", self.refused):
+                ordered = (rows[key] for key in sorted(rows))
+                write_table(layout.table_path(self._out, table), COLUMNS[table], ordered)
+            lines = (self._finished[p].line for p in sorted(self._finished) if self.has(*p))
+            write_lines(layout.table_path(self._out, "manifest"), COLUMNS["manifest"], lines)
 
-    def _sizes(self) -> dict[Path, int]:
-        return {path: path.stat().st_size for path in self._folder.glob("*.jsonl")}
+    def _read(self, path: Path) -> None:
+        with path.open("rb") as stream:
+            stream.seek(place := self._bytes_read.get(path, 0))
+            for line in stream:
+                place += len(line)
+                try:
+                    record = json.loads(line.decode())
+                    self._take(record["time_ns"], record["table"], record["row"])
+                except (ValueError, KeyError, TypeError):
+                    continue  # The line is still being written, or was cut.
+                self._bytes_read[path] = place
+
+    def _take(self, time_ns: int, table: str, row: TableRow) -> None:
+        self.latest_ns = max(self.latest_ns, time_ns)
+        if table != "manifest":
+            records, key = self._records[table], str(row[_KEY_COLUMNS[table]])
+            if key not in records or records[key][0] < time_ns:
+                records[key] = time_ns, row
+            return
+        # Rows share one string for each name and version.
+        body, clip, source_version, body_version = (sys.intern(str(row[c])) for c in _PAIR_COLUMNS)
+        known = self._finished.get((body, clip))
+        if known is None or known.time_ns < time_ns:
+            line = line_of(COLUMNS["manifest"], row)
+            self._finished[body, clip] = _Finished(time_ns, source_version, body_version, line)
+
+
+def remove_others(out: Path, key: str) -> None:
+    """Deletes the journals of every other recipe."""
+    for ending in (".jsonl", ".ended"):
+        for path in layout.journal_folder(out).glob(f"*-*{ending}"):
+            if not path.name.startswith(key):
+                path.unlink(missing_ok=True)
+
+
+def _new_path(out: Path, key: str, ending: str) -> Path:
+    return layout.journal_folder(out) / f"{key}-{uuid.uuid4().hex}{ending}"

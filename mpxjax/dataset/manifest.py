@@ -1,10 +1,14 @@
 """The columns of the output's tables, and the rows that fill them."""
 
+from collections.abc import Iterable
+from typing import TypeVar
+
 from mpxjax.body.model import BETA_COUNT
 from mpxjax.formats.bodies import Target
 from mpxjax.solve.result import Result
 
 TableRow = dict[str, str | int | float]
+Cell = TypeVar("Cell")
 
 QUALITY = (
     "pen_max",
@@ -34,13 +38,10 @@ COLUMNS = {
     "bodies": ("body", "kind", *_MEASURES, *BETA_COLUMNS),
     "refused": ("file", "reason"),
 }
-KEYS = {
-    "manifest": ("body", "clip"),
-    "bodies": ("body",),
-    "refused": ("file",),
-    "sources": ("clip",),
+TEXT_COLUMNS = {
+    *("body", "clip", "source_subject", "style", "style_category", "traj", "status"),
+    *("source_body", "content", "kind", "file", "reason"),
 }
-"""The columns that tell one row of each table from another."""
 
 
 def result_row(result: Result) -> TableRow:
@@ -72,3 +73,11 @@ def body_row(target: Target) -> TableRow:
         **{name: round(getattr(target.measures, name), 5) for name in _MEASURES},
         **dict(zip(BETA_COLUMNS, target.betas.tolist(), strict=True)),
     }
+
+
+def grouped(names: Iterable[str], cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    """One column's cells, by the name that another has in the same row."""
+    groups: dict[str, list[Cell]] = {}
+    for name, cell in zip(names, cells, strict=True):
+        groups.setdefault(name, []).append(cell)
+    return groups

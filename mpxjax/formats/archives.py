@@ -25,7 +25,7 @@ def members(path: Path) -> Iterator[tuple[str, int, bytes]]:
     Raises:
         InputError: on reaching damage or a limit, after the members that come before it.
     """
-    with _reporting_damage(), contextlib.closing(_Unpacked(path)) as stream:
+    with reporting_damage(), contextlib.closing(_Unpacked(path)) as stream:
         archive = tarfile.TarFile(fileobj=cast(IO[bytes], stream))
         for count, member in enumerate(archive):
             _check_size(member.size)
@@ -44,7 +44,7 @@ def members(path: Path) -> Iterator[tuple[str, int, bytes]]:
 
 def read_member(path: Path, place: int, size: int) -> bytes:
     """Members that are read in the archive's order cost one pass in all."""
-    with _reporting_damage():
+    with reporting_damage():
         return _latest(path, path.stat().st_mtime_ns).exactly(place, size)
 
 
@@ -101,7 +101,7 @@ def _check_size(size: int) -> None:
 
 
 @contextlib.contextmanager
-def _reporting_damage() -> Iterator[None]:
+def reporting_damage() -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, zstandard.ZstdError, EOFError, OSError) as error:

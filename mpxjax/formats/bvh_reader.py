@@ -1,5 +1,6 @@
 """Parses BVH. It reports what the file says, and interprets nothing."""
 
+import contextlib
 import dataclasses
 import io
 import re
@@ -9,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from mpxjax._errors import InputError
-from mpxjax.motion.motion import MOST_FRAMES, check_length
+from mpxjax.motion.motion import MOST_FRAMES, Length, check_length
 from mpxjax.motion.skeletons.rig import Node, Rig
 
 LARGEST_BYTES = 2**30
@@ -38,9 +39,12 @@ def looks_like_bvh(start: bytes) -> bool:
     return bool(_START.match(start))
 
 
-def count_frames(stream: BinaryIO) -> int:
-    """What the header says, or one if it says none."""
-    return max(int(_motion_header(stream)[1]), 1)
+def read_length(stream: BinaryIO) -> Length:
+    """What the header says, and one frame if it says none."""
+    header, fps = _motion_header(stream), None
+    with contextlib.suppress(ValueError, ZeroDivisionError):
+        fps = 1 / float(header[2])
+    return Length(max(int(header[1]), 1), fps)
 
 
 def read_bvh(stream: BinaryIO) -> BvhFile:

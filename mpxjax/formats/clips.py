@@ -21,6 +21,7 @@ from mpxjax.formats.smpl_clips import understand_smpl
 from mpxjax.motion import gaits
 from mpxjax.motion.clip import Clip, clip_of
 from mpxjax.motion.labels import Labels, labels_in_path
+from mpxjax.motion.motion import Length
 
 DEMO_SIZE = (1.72, 64.0)
 """The demo performer's height in metres and mass in kilograms."""
@@ -120,12 +121,12 @@ def understand(content: Content, reading: Reading) -> Understanding:
     return dataclasses.replace(found, facts=facts)
 
 
-def count_frames(content: Content) -> int | None:
+def read_length(content: Content) -> Length | None:
     """From the header alone. None for a sound npz that holds no motion."""
     if is_npz(content):
-        return smpl.count_frames(content)
+        return smpl.read_length(content)
     with opened(content) as stream:
-        return bvh_reader.count_frames(stream)
+        return bvh_reader.read_length(stream)
 
 
 def is_npz(content: Content) -> bool:

@@ -17,7 +17,9 @@ from mpxjax.formats.bodies import Target
 from mpxjax.formats.bvh_writer import write_bvh
 from mpxjax.formats.cache import cached_body
 from mpxjax.formats.gltf import write_glb
+from mpxjax.formats.hdf5 import write_hdf5
 from mpxjax.formats.npz import open_npz, write_npz
+from mpxjax.formats.samples import Sample, split_poses
 from mpxjax.geometry.arrays import Values
 from mpxjax.motion.clip import Clip, Take
 from mpxjax.motion.labels import Labels
@@ -56,11 +58,9 @@ class _Stored:
 
     def arrays(self) -> dict[str, np.ndarray]:
         poses = self.rotations.reshape(len(self.rotations), -1)
-        starts = 3 * np.array([1, anatomy.JAW, anatomy.EYES[0], anatomy.FIRST_FINGER])
-        names = ("root_orient", "pose_body", "pose_jaw", "pose_eye", "pose_hand")
         return {
             "poses": poses,
-            **dict(zip(names, np.split(poses, starts, axis=1), strict=True)),
+            **split_poses(poses),
             "trans": self.trans,
             "mocap_frame_rate": _float32(self.fps),
             **_shape_arrays(self.body.betas, self.body.model),
@@ -80,19 +80,25 @@ def _to_glb(path: Path, stored: _Stored) -> None:
     write_glb(path, stored.name, stored.body, stored.rotations, stored.pelvis, stored.fps)
 
 
+def _to_h5(path: Path, stored: _Stored) -> None:
+    poses, body = stored.rotations.reshape(len(stored.trans), -1), stored.body
+    sample = Sample(body.name, stored.name, stored.fps, poses, stored.trans, _float32(body.betas))
+    write_hdf5(path, [sample], body.model.identity)
+
+
 _WRITERS: dict[str, Callable[[Path, _Stored], None]] = {
     "npz": _to_npz,
     "bvh": _to_bvh,
+    "h5": _to_h5,
     "glb": _to_glb,
 }
-FORMATS = tuple(_WRITERS)
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
-    """Writes a result as SMPL-X parameters (`.npz`), a 55-joint `.bvh` or a skinned `.glb`."""
+    """Writes a result as SMPL-X parameters (`.npz`, `.h5`), a `.bvh` or a skinned `.glb`."""
     ending = Path(path).suffix.lower().removeprefix(".")
     if ending not in _WRITERS:
-        raise InputError(f"{path}: no format has that ending. Use .{' or .'.join(FORMATS)}.")
+        raise InputError(f"{path}: no format has that ending. Use .{' or .'.join(_WRITERS)}.")
     _WRITERS[ending](Path(path), _Stored.of(result))
 
 

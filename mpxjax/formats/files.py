@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +13,7 @@ from mpxjax._errors import InputError
 
 Content = Path | bytes
 """A file on disk, or a member of an archive."""
+DRAFT_ENDING = ".part"
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:
@@ -37,13 +39,28 @@ def opened(content: Content) -> Iterator[BinaryIO]:
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Opens a file that appears at `path` complete or not at all, even beside other writers."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft = path.with_name(f"{draft_prefix(path.name)}{uuid.uuid4().hex}{DRAFT_ENDING}")
     try:
-        with draft.open("wb") as stream:
+        with draft.open("w+b") as stream:
             yield stream
+            # Otherwise a machine that loses power can keep the new name and not the bytes.
+            stream.flush()
+            os.fsync(stream.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def draft_prefix(name: str) -> str:
+    """How the hidden drafts of a file start. A process that is killed leaves its draft behind."""
+    return f".{zlib.crc32(os.fsencode(name)):08x}-"
+
+
+def visible_names(folder: Path) -> list[str]:
+    """Nothing for a folder that is not there."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as found:
+        return sorted(entry.name for entry in found if not entry.name.startswith("."))
+    return []
 
 
 def write_text(path: Path, text: str) -> None:

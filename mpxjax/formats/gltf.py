@@ -22,6 +22,7 @@ Json = dict[str, Any]
 
 _COMPONENT_TYPES = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
 _ELEMENT_TYPES = {(): "SCALAR", (3,): "VEC3", (4,): "VEC4", (4, 4): "MAT4"}
+_HEADER = struct.Struct("<4sII")
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
 _MATERIAL = {
     "name": "clay",
@@ -85,9 +86,16 @@ def write_glb(
     }
     text = _aligned(json.dumps(document, separators=(",", ":")).encode(), b" ")
     chunks = _chunk(b"JSON", text) + _chunk(b"BIN\0", bytes(buffer.content))
-    header = struct.Struct("<4sII")
     with whole_file(path) as stream:
-        stream.write(header.pack(b"glTF", 2, header.size + len(chunks)) + chunks)
+        stream.write(_header(_HEADER.size + len(chunks)) + chunks)
+
+
+def is_whole_glb(content: bytes) -> bool:
+    return content.startswith(_header(len(content)))
+
+
+def _header(file_bytes: int) -> bytes:
+    return _HEADER.pack(b"glTF", 2, file_bytes)
 
 
 def _skeleton(joints: RestJoints) -> list[Json]:

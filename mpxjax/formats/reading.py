@@ -11,7 +11,7 @@ from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
 from mpxjax.formats.files import about
 from mpxjax.motion import resampling
-from mpxjax.motion.motion import Motion, clean_fps
+from mpxjax.motion.motion import FPS_RANGE, Length, Motion, clean_fps
 from mpxjax.motion.skeletons.measuring import parse_units
 from mpxjax.motion.skeletons.roles import MAPPABLE
 from mpxjax.motion.up_axis import UP_AXES
@@ -62,6 +62,13 @@ class Reading:
             "source_model": self.source_model and self.source_model.name,
         }
         return {name: value for name, value in given.items() if value}
+
+    def frames_of(self, length: Length) -> int:
+        """About how many frames `retimed` will give."""
+        rate = self.source_fps or length.fps or 0.0
+        if self.fps and FPS_RANGE[0] <= rate <= FPS_RANGE[1]:
+            return math.ceil(length.frames * self.fps / rate)
+        return math.ceil(length.frames / self.stride)
 
     def retimed(self, motion: Motion) -> Motion:
         if self.fps is None:

@@ -1,5 +1,6 @@
 """Parses SMPL, SMPL-H and SMPL-X motion files. It reports what they say, and interprets nothing."""
 
+import contextlib
 import dataclasses
 import math
 import re
@@ -13,7 +14,7 @@ from mpxjax.body.model import Betas
 from mpxjax.formats.files import Content, about
 from mpxjax.formats.npz import Npz, open_npz
 from mpxjax.motion.kinematics import Rotations
-from mpxjax.motion.motion import Motion, as_motion, check_length
+from mpxjax.motion.motion import Length, Motion, as_motion, check_length
 
 FAMILY_NAMES = {"smpl": "SMPL", "smplh": "SMPL-H", "smplx": "SMPL-X"}
 FAMILY_OF_JOINT_COUNT = {24: "smpl", 52: "smplh", 55: "smplx"}
@@ -54,7 +55,7 @@ class SmplFile:
     """The model's identity, if mpxjax wrote the file."""
 
 
-def count_frames(content: Content) -> int | None:
+def read_length(content: Content) -> Length | None:
     """From the header alone. None if the file is sound but holds no motion."""
     with open_npz(content) as file:
         key = file.first_of(*_POSES, *_BODY)
@@ -63,10 +64,12 @@ def count_frames(content: Content) -> int | None:
             if file.first_of(*_RATE) and "betas" not in file:
                 raise InputError(_NO_MOTION)
             return None
-        shape = file.header(key)[0]
+        shape, fps = file.header(key)[0], None
+        with contextlib.suppress(InputError):
+            fps = _read_rate(file)
     frames = shape[0] if len(shape) > 1 else 1
     check_length(frames)
-    return frames
+    return Length(frames, fps)
 
 
 def is_shape_file(path: Path) -> bool:
@@ -74,8 +77,14 @@ def is_shape_file(path: Path) -> bool:
     return bool(_SHAPE_FILE.fullmatch(path.stem))
 
 
+def shape_file_beside(path: Path) -> Path | None:
+    """PerMo keeps the betas of `X_001.npz` in `shape_X.npz`."""
+    names = f"shape_{path.stem.rpartition('_')[0]}.npz", "shape.npz"
+    return next(filter(Path.is_file, map(path.with_name, names)), None)
+
+
 def read_smpl(content: Content, source_fps: float | None = None) -> SmplFile:
-    if count_frames(content) is None:
+    if read_length(content) is None:
         raise InputError(_NO_MOTION)
     with open_npz(content) as file:
         rotations, family = _read_rotations(file)
@@ -189,9 +198,7 @@ def _per_frame(file: Npz, key: str) -> np.ndarray:
 
 
 def _shape_beside(path: Path, gender: str) -> Shape | None:
-    """PerMo keeps the betas of `X_001.npz` in `shape_X.npz`."""
-    for name in (f"shape_{path.stem.rpartition('_')[0]}.npz", "shape.npz"):
-        if path.with_name(name).is_file():
-            with about(name), open_npz(path.with_name(name)) as file:
-                return read_shape(file, gender)
-    return None
+    if (beside := shape_file_beside(path)) is None:
+        return None
+    with about(beside.name), open_npz(beside) as file:
+        return read_shape(file, gender)

@@ -1,5 +1,6 @@
 """Reads and writes CSV tables, as programs and as spreadsheets save them."""
 
+import contextlib
 import csv
 import dataclasses
 import io
@@ -7,13 +8,14 @@ import itertools
 import math
 import re
 import sys
-from collections.abc import Container, Iterable, Mapping, Sequence
+import types
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mpxjax._errors import InputError
-from mpxjax.formats.files import write_text
+from mpxjax.formats.files import whole_file
 
 LARGEST_TABLE_BYTES = 2**27
 
@@ -23,6 +25,8 @@ _CHUNK_ROWS = 500
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# `writerow` returns whatever `write` does, which here is the line.
+_WRITER = csv.writer(types.SimpleNamespace(write=str), lineterminator="\n")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,27 +81,43 @@ def read_own_table(
 ) -> dict[str, np.ndarray]:
     """A table that `write_table` wrote, by column. It suits hundreds of thousands of rows."""
     parts = {column: [_parsed([], column in text)] for column in columns}
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as stream:
-            reader = csv.reader(stream)
-            header = next(reader, [])
-            places = [header.index(column) for column in columns]
-            # In chunks, because cells as Python objects take several times an array's memory.
-            while chunk := list(itertools.islice(filter(None, reader), _CHUNK_ROWS)):
-                for place, column in zip(places, columns, strict=True):
-                    parts[column].append(_parsed([row[place] for row in chunk], column in text))
-    except (OSError, ValueError, IndexError, csv.Error) as error:
-        raise InputError(f"it is missing or was changed ({error}). Run the job again.") from None
+    with _reporting_changes(), path.open(encoding="utf-8-sig", newline="") as stream:
+        reader = csv.reader(stream)
+        header = next(reader, [])
+        places = [header.index(column) for column in columns]
+        # In chunks, because cells as Python objects take several times an array's memory.
+        while chunk := list(itertools.islice(filter(any, reader), _CHUNK_ROWS)):
+            for place, column in zip(places, columns, strict=True):
+                parts[column].append(_parsed([row[place] for row in chunk], column in text))
     return {column: np.concatenate(parts.pop(column)) for column in columns}
 
 
+def own_table_columns(path: Path) -> list[str]:
+    with _reporting_changes(), path.open(encoding="utf-8-sig", newline="") as stream:
+        return next(csv.reader(stream), [])
+
+
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    """Columns that a row lacks are left empty."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
-    write_text(path, text.getvalue())
+    write_lines(path, columns, (line_of(columns, row) for row in rows))
+
+
+def line_of(columns: Sequence[str], row: Mapping[str, object]) -> str:
+    """Columns that the row lacks are left empty."""
+    return _WRITER.writerow([_cell(row.get(column, "")) for column in columns])
+
+
+def write_lines(path: Path, columns: Sequence[str], lines: Iterable[str]) -> None:
+    with whole_file(path) as stream:
+        for line in itertools.chain([_WRITER.writerow(columns)], lines):
+            stream.write(line.encode(errors="backslashreplace"))
+
+
+@contextlib.contextmanager
+def _reporting_changes() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, IndexError, csv.Error) as error:
+        raise InputError(f"it is missing or was changed ({error}). Run the job again.") from None
 
 
 def _parsed(cells: list[str], is_text: bool) -> np.ndarray:

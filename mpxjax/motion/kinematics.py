@@ -57,14 +57,27 @@ class Posed:
 
 
 def pose_body(physique: Physique, rotations: Rotations, root: RootPath) -> Posed:
-    orientations = to_matrices(rotations[:, : anatomy.BODY_JOINTS])
     bones = np.asarray(physique.bones_cm) / CM_PER_M
-    joints = np.repeat(root[:, None], anatomy.BODY_JOINTS, axis=1)
-    for joint in range(1, anatomy.BODY_JOINTS):
+    return Posed(physique, *_chain(bones, rotations[:, : anatomy.BODY_JOINTS], root))
+
+
+def pose_skeleton(
+    rest_joints: Float[np.ndarray, "joint 3"], rotations: Rotations, root: RootPath
+) -> tuple[Float[np.ndarray, "frame joint 3 3"], Float[np.ndarray, "frame joint 3"]]:
+    """The orientations and places of as many joints as have rotations."""
+    return _chain(rest_joints - rest_joints[list(PARENTS[: len(rest_joints)])], rotations, root)
+
+
+def _chain(
+    bones_m: Float[np.ndarray, "joint 3"], rotations: Rotations, root: RootPath
+) -> tuple[Float[np.ndarray, "frame joint 3 3"], Float[np.ndarray, "frame joint 3"]]:
+    orientations = to_matrices(rotations)
+    joints = np.repeat(root[:, None], rotations.shape[1], axis=1)
+    for joint in range(1, rotations.shape[1]):
         parent = PARENTS[joint]
-        joints[:, joint] = joints[:, parent] + orientations[:, parent] @ bones[joint]
+        joints[:, joint] = joints[:, parent] + orientations[:, parent] @ bones_m[joint]
         orientations[:, joint] = orientations[:, parent] @ orientations[:, joint]
-    return Posed(physique, orientations, joints)
+    return orientations, joints
 
 
 def velocity(path: Float[np.ndarray, "frame *shape"], fps: float) -> np.ndarray:

@@ -28,6 +28,14 @@ _WHOLE_RATE_TOLERANCE = 5e-4
 
 
 @dataclasses.dataclass(frozen=True)
+class Length:
+    """What a file's header says."""
+
+    frames: int
+    fps: float | None
+
+
+@dataclasses.dataclass(frozen=True)
 class Motion:
     """Float64 arrays on the host."""
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import jax
@@ -56,7 +56,7 @@ def retarget_pairs(
     method: Method,
     runner: Runner,
     keep: Callable[[Result], None] = lambda result: None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """One result for each pair, in no fixed order. Neighbours with one clip share its analysis.
 
     Each lane calls `keep` on its own results before they are yielded, so that writing scales too.
@@ -84,7 +84,7 @@ def retarget_pairs(
 def analyse_clip(clip: Clip, padded: Padded, runner: Runner) -> Source:
     alone = runner.on_first_device()
     inputs = alone.stack([(padded.take, clip.body.physique, clip.fps)])
-    return alone.unstack(alone.run(analyse, inputs, knot_frames=knot_frames(clip.fps)), 1)[0]
+    return alone.unstack(alone.run(analyse, inputs, knot_frames=knot_frames(clip.fps)), [0])[0]
 
 
 def windows_of(clip: Clip, method: Method) -> tuple[Windows, range]:
@@ -176,9 +176,9 @@ def attempt(
     batch: Sequence[tuple[_Job, _Analysed]], method: Method, schedule: Schedule, runner: Runner
 ) -> list[Outcome]:
     """The host only queues the stages. Nothing comes back from a device until the last has run."""
-    sources, physiques = runner.stack(
-        [(analysed.source.result(), job.body.physique) for job, analysed in batch]
-    )
+    seated = runner.seat([job.body.name for job, _ in batch])
+    pairs = [(analysed.source.result(), job.body.physique) for job, analysed in batch]
+    sources, physiques = runner.stack([pairs[pair] for pair in seated])
     windows, starts = batch[0][1].windows, batch[0][1].starts
     problems, knots = runner.run(program.prepare, (sources, physiques))
     for start in starts:
@@ -187,7 +187,7 @@ def attempt(
         state = runner.run(program.descend, inputs, method.weights, schedule, _UNTIL_DONE)
         knots = runner.run(program.join, (knots, state.knots), start, windows=windows)
     outcomes = runner.run(program.finish, (problems, physiques, knots), method.settles_feet)
-    return runner.unstack(outcomes, len(batch))
+    return runner.unstack(outcomes, map(seated.index, range(len(batch))))
 
 
 def _is_improvement(solved: Outcome, copy: Outcome, method: Method) -> bool:

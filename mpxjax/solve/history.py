@@ -28,7 +28,7 @@ def weighted_residuals(
 
     def record() -> dict[str, np.ndarray]:
         measured = runner.run(program.residuals, (problem, physique, knots), weights)
-        return runner.unstack(measured, 1)[0]
+        return runner.unstack(measured, [0])[0]
 
     records = [record()]
     while not all(np.all(state.done) for _, state in cuts.values()):

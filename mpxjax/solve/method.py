@@ -12,6 +12,9 @@ from mpxjax.solve.adam import Adam
 from mpxjax.solve.descent import Schedule
 from mpxjax.solve.lbfgs import Lbfgs
 
+METHOD_VERSION = 1
+"""Goes up with any change that moves results by more than rounding. A folder holds one version."""
+
 PRESETS = {"refined": (REFINED, "lbfgs"), "paper": (PAPER, "adam")}
 """The weights of each, and its usual solver."""
 DEFAULT_PRESET = "refined"

@@ -1,7 +1,8 @@
 """Compiles the stages of a solve, and runs them on batches of pairs."""
 
+import operator
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +15,7 @@ Stage = Callable[..., Any]
 Tracer = Callable[[Stage, str, tuple[Any, ...]], Stage]
 """Given a function, its name and its arguments, gives a function that is quicker to trace."""
 
+_AXES = ("clips", "bodies")
 # A CPU core does best with one pair, which stays in its cache. An accelerator needs many.
 _BYTES_A_FRAME, _BYTES_A_PAIR = 32_000, 16_000_000
 _ASSUMED_BYTES, _MOST_PAIRS = 8e9, 512
@@ -29,11 +31,19 @@ class Runner:
     they need not wait for one another's pairs.
     """
 
-    def __init__(self, devices: Devices, lanes: int = 1, tracer: Tracer | None = None) -> None:
+    def __init__(
+        self,
+        devices: Devices,
+        lanes: int = 1,
+        tracer: Tracer | None = None,
+        body_columns: int = 1,
+    ) -> None:
+        """The devices form a mesh of clips × bodies, which is `body_columns` wide."""
         self.devices, self.lanes = devices, lanes
+        self.mesh = Mesh(np.array(devices).reshape(-1, body_columns), _AXES)
         self._is_single = len(devices) == 1 and devices[0].platform == "cpu"
         self._tracer = tracer if self._is_single else None
-        self._by_pairs = NamedSharding(Mesh(np.array(devices), ("pairs",)), PartitionSpec("pairs"))
+        self._by_pairs = NamedSharding(self.mesh, PartitionSpec(_AXES))
 
     def on_first_device(self) -> "Runner":
         """For what is done once a clip."""
@@ -47,34 +57,45 @@ class Runner:
         fitting = memory / self.lanes / (frames * _BYTES_A_FRAME + _BYTES_A_PAIR)
         return len(self.devices) * 2 ** int(np.log2(np.clip(fitting, 1, _MOST_PAIRS)))
 
+    def seat(self, bodies: Sequence[str]) -> list[int]:
+        """The pair in each place of a batch, given the bodies of pairs that come clip by clip.
+
+        The mesh's rows get runs of clips, and each row is split among its devices by body. Repeats
+        fill every device to one power of two, so that programs are few.
+        """
+        count, devices = len(bodies), len(self.devices)
+        places = devices * 2 ** (-(-count // devices) - 1).bit_length()
+        rows = (np.arange(places) * count // places).reshape(self.mesh.shape["clips"], -1)
+        return [pair for row in rows.tolist() for pair in sorted(row, key=bodies.__getitem__)]
+
     def stack(self, trees: Sequence[Tree]) -> Tree:
-        """A batch on the devices. Repeats fill it to a power of two each, so programs are few."""
+        """A batch on the devices, with a tree for each place."""
         if self._is_single:
             (only,) = trees
             return jax.device_put(only, self.devices[0])
-        share = 2 ** (-(-len(trees) // len(self.devices)) - 1).bit_length()
-        filled = [*trees, *[trees[-1]] * (share * len(self.devices) - len(trees))]
-        return jax.device_put(jax.tree.map(lambda *each: np.stack(each), *filled), self._by_pairs)
+        return jax.device_put(jax.tree.map(lambda *each: np.stack(each), *trees), self._by_pairs)
 
-    def unstack(self, batch: Tree, count: int) -> list[Tree]:
-        """The first pairs of a batch, on the host."""
+    def unstack(self, batch: Tree, places: Iterable[int]) -> list[Tree]:
+        """Some places of a batch, on the host."""
         batch = jax.device_get(batch)
         if self._is_single:
             return [batch]
-        return [jax.tree.map(lambda leaf, at=at: leaf[at], batch) for at in range(count)]
+        return [jax.tree.map(operator.itemgetter(place), batch) for place in places]
 
     def run(self, stage: Stage, each: tuple[Any, ...], *shared: Any, **static: Hashable) -> Any:
         """`stage(*each, *shared, **static)` for every pair. `each` holds batches."""
         leaves, structure = jax.tree.flatten((each, shared))
-        key = (self.devices, stage, *static.items(), structure, *map(np.shape, leaves))
+        key = (self.mesh, stage, *static.items(), structure, *map(np.shape, leaves))
         with _locks.setdefault(key, threading.Lock()):  # Two lanes must not compile one program.
             if key not in _programs:
-                _programs[key] = self._compile(stage, each, shared, static)
+                _programs[key] = self.jit(stage, each, shared, static).lower(each, shared).compile()
         return _programs[key](each, shared)
 
-    def _compile(
+    def jit(
         self, stage: Stage, each: tuple[Any, ...], shared: tuple[Any, ...], static: dict[str, Any]
-    ) -> Stage:
+    ) -> jax.stages.Wrapped:
+        """The stage as a function of `each` and `shared`, before it is compiled."""
+
         def for_one(each: tuple[Any, ...], shared: tuple[Any, ...]) -> Any:
             return stage(*each, *shared, **static)
 
@@ -84,7 +105,7 @@ class Runner:
             pairs = self._by_pairs.spec
             function = jax.shard_map(
                 jax.vmap(for_one, in_axes=(0, None)),
-                mesh=self._by_pairs.mesh,
+                mesh=self.mesh,
                 in_specs=(pairs, PartitionSpec()),
                 out_specs=pairs,
                 check_vma=False,  # Devices exchange nothing.
@@ -92,8 +113,7 @@ class Runner:
         elif self._tracer is not None:
             name = f"{stage.__module__}.{stage.__name__}{static}"
             function = self._tracer(for_one, name, (each, shared))
-        options = compiler_options(self.devices[0].platform)
-        return jax.jit(function, compiler_options=options).lower(each, shared).compile()
+        return jax.jit(function, compiler_options=compiler_options(self.devices[0].platform))
 
 
 def compiler_options(platform: str) -> dict[str, str]:

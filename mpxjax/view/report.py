@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mpxjax.dataset.stored import Columns, StoredOutput
+from mpxjax.dataset.access import Columns
+from mpxjax.dataset.stored import StoredOutput
 from mpxjax.solve.history import weighted_residuals
 from mpxjax.solve.method import choose_method
 from mpxjax.view import charts, summary
@@ -41,15 +42,15 @@ th { border-bottom: 1px solid #ccc } td { font-variant-numeric: tabular-nums }
 
 def report_page(stored: StoredOutput, pair: tuple[str, str] | None) -> str:
     """`pair` is a clip and a body to solve again, for a plot of its terms."""
-    manifest, run = stored.manifest, stored.run
+    manifest, recipe = stored.manifest, stored.recipe
     hours = np.sum(manifest["duration_s"]) / 3600
     sections = [
         f"<h1>{html.escape(stored.path.resolve().name)}</h1>",
         _paragraph(
             f"{len(set(manifest['clip'])):,} clips on {len(set(manifest['body'])):,} bodies: "
             f"{np.sum(manifest['frames']):,.0f} frames, {hours:,.2f} h. Made by mpxjax "
-            f"{run['product_version']} with the preset {run['settings']['preset']} "
-            f"and the model {run['body_model']['name']}."
+            f"{recipe.product_version} with the preset {recipe.settings['preset']} "
+            f"and the model {recipe.body_model['name']}."
         ),
         *_statuses(manifest),
         *(_residuals(stored, *pair) if pair else ()),
@@ -118,7 +119,7 @@ def _worst(manifest: Columns, bodies: Columns) -> list[str]:
 def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
     (result,) = stored.results(clip, [body])
     method = choose_method(
-        *(stored.run["settings"][key] for key in ("preset", "weights", "solver"))
+        *(stored.recipe.settings[key] for key in ("preset", "weights", "solver"))
     )
     steps, terms = weighted_residuals(result.clip, result.body, method)
     rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]

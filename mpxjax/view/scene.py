@@ -72,7 +72,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
         sources, physiques, *motion = runner.stack([inputs])
         problems, _ = runner.run(program.prepare, (sources, physiques))
         batch = runner.run(_measure, (problems, physiques, *motion), root is None)
-        (measured,) = runner.unstack(batch, 1)
+        (measured,) = runner.unstack(batch, [0])
         arrays = {
             name: np.asarray(values, np.float64)[padded.places] for name, values in measured.items()
         }

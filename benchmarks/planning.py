@@ -1,0 +1,92 @@
+"""Times the planning of a MotionPersonaX-sized job, and a run that finds it all done.
+
+    python benchmarks/planning.py
+
+The job is 2,570 clips on 128 bodies. One pair is really solved. The others get its journal row and
+empty files, since a run that resumes reads no result.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from commands import measure
+
+import mpxjax
+from mpxjax.body.sizing import GRID
+from mpxjax.dataset import layout
+from mpxjax.dataset.inputs import find_clips
+from mpxjax.dataset.recorder import reading_digest
+from mpxjax.formats.reading import Reading
+
+MOST_SECONDS, MOST_GIGABYTES = 30.0, 1.0
+CAPTURED = 48
+
+
+def write_job(folder: Path, clips: int) -> list[str]:
+    """Clips of 20 to 70 s at 60 Hz, all zeros, since planning reads headers alone."""
+    random = np.random.default_rng(0)
+    (folder / "in").mkdir()
+    for index in range(clips):
+        poses = np.zeros((random.integers(1200, 4200), 165), np.int8)
+        path = folder / "in" / f"p{index % 44 + 1:02d}_neutral_fw{index}.npz"
+        np.savez_compressed(path, poses=poses, trans=poses[:, :3], mocap_frame_rate=60)
+    sizes = zip(np.linspace(1.5, 1.9, CAPTURED), np.linspace(50, 90, CAPTURED), strict=True)
+    rows = [f"p{index + 1:02d},{height},{mass}" for index, (height, mass) in enumerate(sizes)]
+    (folder / "bodies.csv").write_text("\n".join(["body,height_m,mass_kg", *rows]))
+    return [f"--motions={folder}/in", f"--bodies={folder}/bodies.csv,grid", f"--out={folder}/out"]
+
+
+def pretend_finished(folder: Path, bodies_flag: str) -> int:
+    """Gives the number of pairs."""
+    out, reading = folder / "out", Reading(mpxjax.load_model(), stride=2)
+    measure("retarget", bodies_flag, f"--out={out}", "--stride=2", "--shard=0/256")
+    (journal,) = layout.journal_folder(out).glob("*.jsonl")
+    records = [json.loads(line) for line in journal.read_text().split("\n") if line]
+    solved = records.pop()
+    bodies = [record["row"]["body"] for record in records if record["table"] == "bodies"]
+    entries, _ = find_clips([str(folder / "in")], out)
+    for body in bodies:
+        for kind in ("npz", "bvh"):
+            (layout.format_folder(out, kind) / body).mkdir(exist_ok=True)
+
+    with journal.open("w") as stream:
+        stream.writelines("\n" + json.dumps(record) for record in records)
+        for entry in entries:
+            source = {"clip": entry.name, "stamp": entry.origin.stamp, "file": entry.origin.place}
+            source |= {"content": entry.origin.digest(), "read_as": reading_digest(entry, reading)}
+            source |= {"version": solved["row"]["source_version"]}
+            stream.write("\n" + json.dumps(solved | {"table": "sources", "row": source}))
+            layout.source_path(out, entry.name).touch()
+            for body in bodies:
+                row = solved["row"] | {"body": body, "clip": entry.name}
+                stream.write("\n" + json.dumps(solved | {"row": row}))
+                for kind in ("npz", "bvh"):
+                    layout.result_path(out, body, entry.name, kind).touch()
+    return len(entries) * (CAPTURED + len(GRID))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clips", default=2570, type=int)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        flags = [*write_job(folder, parser.parse_args().clips), "--stride=2"]
+        runs = {"start-up alone": measure("--version")}
+        runs["planning"] = measure("retarget", *flags, "--dry_run")
+        pairs = pretend_finished(folder, flags[1])
+        runs["finding all done, and writing the manifest"] = measure("retarget", *flags)
+        rows = len((folder / "out/manifest.csv").read_bytes().splitlines()) - 1
+    print(f"{pairs:,} pairs; the manifest has {rows:,} rows.")
+    for label, (seconds, gigabytes) in runs.items():
+        ratio = seconds / runs["start-up alone"][0]
+        print(f"{label}: {seconds:.1f} s ({ratio:.1f} x start-up), {gigabytes:.2f} GB")
+    is_met = all(s < MOST_SECONDS and g < MOST_GIGABYTES for s, g in runs.values())
+    return int(rows != pairs or not is_met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,63 @@
+"""Check an output folder or a release for missing or damaged clips."""
+
+import logging
+
+import numpy as np
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax.cli import progress, runtime, stored_flags
+from mpxjax.dataset import layout
+from mpxjax.dataset.access import Store
+from mpxjax.dataset.verification import verify
+from mpxjax.formats.files import user_path
+from mpxjax.formats.models import load_model
+
+OPERANDS = "DIR"
+
+_log = logging.getLogger(__name__)
+
+_FRAMES_A_WORKER = 30_000
+"""Fewer are checked sooner than a worker starts."""
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    stored_flags.define_model(values)
+
+
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    if len(operands) != 1:
+        raise InputError("give one folder: an output or a release.")
+    runtime.start_runner(runtime.Hardware("cpu"))
+    store = Store(user_path(operands[0]), load_model(values.model))
+    if not store.recipe and not layout.results_root(store.path).is_dir():
+        raise InputError(f"{store.path} is no output folder and no release. Check the path.")
+    _ = store.model
+    try:
+        table, _ = store.manifest, store.bodies
+    except InputError as error:
+        _log.error("%s", error)
+        return 1
+
+    pairs, bodies, clips = len(table["body"]), len(set(table["body"])), len(set(table["clip"]))
+    frames = int(np.nansum(table["frames"]))
+    faults, gap_mm, preview_deg = set[str](), np.nan, np.nan
+    workers = min(runtime.usable_cores(), bodies, frames // _FRAMES_A_WORKER)
+    with progress.bar(frames, "frames") as bar:
+        for report in verify(store, workers):
+            for fault in report.faults:
+                if fault not in faults:
+                    _log.error("%s", fault)
+                faults.add(fault)
+            gap_mm = np.fmax(gap_mm, report.gap_mm)
+            preview_deg = np.fmax(preview_deg, report.preview_deg)
+            bar.update(report.frames)
+
+    print(f"Checked {pairs} pairs of {clips} clips and {bodies} bodies. Faults: {len(faults)}.")
+    if pairs < clips * bodies:
+        print(f"The manifest does not list the other {clips * bodies - pairs} pairs of those.")
+    if np.isfinite(gap_mm):
+        print(f"BVH and parameters differ by at most {gap_mm:.2g} mm.")
+    if np.isfinite(preview_deg):
+        print(f"The viewer's rotations are off by at most {preview_deg:.2g} degrees.")
+    return int(bool(faults))

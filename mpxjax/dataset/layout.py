@@ -1,0 +1,70 @@
+"""Where each file of an output folder or a release goes."""
+
+import dataclasses
+from pathlib import Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    folder: str
+    ending: str
+    bytes_a_frame: int
+    bytes_a_file: int
+
+
+FORMATS = {
+    "npz": Format("smpl", ".npz", 1332, 3_000),
+    "bvh": Format("bvh", ".bvh", 1570, 11_000),
+    "h5": Format("h5", ".h5", 676, 5_000),
+    "glb": Format("glb", ".glb", 896, 770_000),
+}
+READABLE = ("h5", "npz", "bvh")
+"""The formats that give a result back, quickest first."""
+
+
+def results_root(root: Path) -> Path:
+    return root / "smpl_skeleton"
+
+
+def format_folder(root: Path, kind: str) -> Path:
+    return results_root(root) / FORMATS[kind].folder
+
+
+def result_name(clip: str, kind: str) -> str:
+    return clip + FORMATS[kind].ending
+
+
+def result_path(root: Path, body: str, clip: str, kind: str) -> Path:
+    return format_folder(root, kind) / body / result_name(clip, kind)
+
+
+def shape_path(root: Path, body: str) -> Path:
+    return results_root(root) / "shapes" / f"{body}.npz"
+
+
+def sources_folder(root: Path) -> Path:
+    return root / "sources"
+
+
+def source_path(root: Path, clip: str) -> Path:
+    return sources_folder(root) / f"{clip}.npz"
+
+
+def previews_folder(root: Path) -> Path:
+    return root / "viewer"
+
+
+def preview_path(root: Path, clip: str) -> Path:
+    return previews_folder(root) / f"{clip}.npz"
+
+
+def table_path(root: Path, table: str) -> Path:
+    return root / f"{table}.csv"
+
+
+def run_path(root: Path) -> Path:
+    return root / "run.json"
+
+
+def journal_folder(root: Path) -> Path:
+    return root / "journal"

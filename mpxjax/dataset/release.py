@@ -1,0 +1,116 @@
+"""Packs an output folder as a release: few files, in the specification's layout."""
+
+import functools
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mpxjax._errors import InputError
+from mpxjax.body.anatomy import PELVIS
+from mpxjax.dataset import layout
+from mpxjax.dataset.manifest import grouped
+from mpxjax.dataset.recipe import Recipe
+from mpxjax.dataset.shelves import Shelf
+from mpxjax.dataset.stored import StoredOutput
+from mpxjax.formats import archives, hdf5
+from mpxjax.formats.files import about, opened, whole_file
+from mpxjax.formats.indexed_archives import write_archive
+from mpxjax.formats.previews import write_preview
+
+_LINKS = "dataset.h5"
+_TABLES = ("bodies", "manifest")
+
+
+class Packing:
+    """Making one checks the call, and writes nothing."""
+
+    def __init__(self, stored: StoredOutput, to: Path, overwrite: bool) -> None:
+        self._stored, self._to = stored, to
+        self._check_destination(overwrite)
+        # Shards that are still at work may replace the tables.
+        self._tables = {name: _read(layout.table_path(stored.path, name)) for name in _TABLES}
+        self._clips = grouped(stored.manifest["body"], stored.manifest["clip"])
+        if not self._clips:
+            raise InputError(f"{stored.path} holds no results. See its refused.csv.")
+        self._pelvises = {
+            body: stored.model.rest_joints(stored.betas(body))[PELVIS] for body in self._clips
+        }
+        self.steps: list[Callable[[], None]] = [
+            functools.partial(self._pack_body, body, kind)
+            for body in self._clips
+            for kind in stored.recipe.formats
+        ]
+        if set(layout.READABLE) & set(stored.recipe.formats):
+            bodies = grouped(stored.manifest["clip"], stored.manifest["body"])
+            self.steps += [functools.partial(self._preview, *item) for item in bodies.items()]
+
+    def run(self, threads: int) -> Iterator[None]:
+        """Yields after each step. The manifest comes last, so a release that has one is whole."""
+        self._clear()
+        self._stored.recipe.write(self._to)
+        for body in self._stored.bodies["body"]:
+            shape = _read(layout.shape_path(self._stored.path, body))
+            _write(layout.shape_path(self._to, body), shape)
+        pool = ThreadPoolExecutor(threads)
+        try:
+            yield from pool.map(lambda step: step(), self.steps)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if "h5" in self._stored.recipe.formats:
+            files = {body: self._packed_path(body, "h5") for body in self._clips}
+            hdf5.write_links(self._to / _LINKS, files)
+        for name, content in self._tables.items():
+            _write(layout.table_path(self._to, name), content)
+
+    def _check_destination(self, overwrite: bool) -> None:
+        to = self._to
+        if to.exists() and not to.is_dir():
+            raise InputError(f"{to} is a file. Give a folder as --to.")
+        if layout.journal_folder(to).exists():
+            raise InputError(f"{to} is an output folder. Choose another --to.")
+        taken = [path for path in self._own_paths() if path.exists()]
+        if taken and Recipe.read(to) is None:
+            raise InputError(f"{taken[0]} would be overwritten. Move it, or choose another --to.")
+        if layout.table_path(to, "manifest") in taken and not overwrite:
+            raise InputError(f"{to} holds a release. Choose another --to, or pass --overwrite.")
+
+    def _own_paths(self) -> list[Path]:
+        """Anything else in the folder, such as a dataset card, is left alone."""
+        tables = [layout.table_path(self._to, name) for name in reversed(_TABLES)]
+        folders = [layout.results_root(self._to), layout.previews_folder(self._to)]
+        return [*tables, self._to / _LINKS, *folders]
+
+    def _clear(self) -> None:
+        for path in self._own_paths():
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+
+    def _pack_body(self, body: str, kind: str) -> None:
+        stored, clips, path = self._stored, self._clips[body], self._packed_path(body, kind)
+        shelf = Shelf(layout.format_folder(stored.path, kind) / body, body, kind)
+        if kind == "h5":
+            samples = (stored.sample(body, clip, shelf=shelf) for clip in clips)
+            hdf5.write_hdf5(path, samples, stored.model.identity)
+            return
+        names = [layout.result_name(clip, kind) for clip in clips]
+        write_archive(path, ((f"{body}/{name}", _read(shelf.path / name)) for name in names))
+
+    def _preview(self, clip: str, bodies: Sequence[str]) -> None:
+        samples = ((self._stored.sample(body, clip), self._pelvises[body]) for body in bodies)
+        write_preview(layout.preview_path(self._to, clip), samples)
+
+    def _packed_path(self, body: str, kind: str) -> Path:
+        ending = ".h5" if kind == "h5" else archives.ENDING
+        return layout.format_folder(self._to, kind) / (body + ending)
+
+
+def _read(path: Path) -> bytes:
+    with about(path), opened(path) as stream:
+        return stream.read()
+
+
+def _write(path: Path, content: bytes) -> None:
+    with whole_file(path) as stream:
+        stream.write(content)
