@@ -7,7 +7,8 @@ empty files, since a run that resumes reads no result.
 """
 
 import argparse
-import json
+import csv
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -19,6 +20,8 @@ import mpxjax
 from mpxjax.body.sizing import GRID
 from mpxjax.dataset import layout
 from mpxjax.dataset.inputs import find_clips
+from mpxjax.dataset.journal import Journal, Pen
+from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.recorder import reading_digest
 from mpxjax.formats.reading import Reading
 
@@ -40,32 +43,35 @@ def write_job(folder: Path, clips: int) -> list[str]:
     return [f"--motions={folder}/in", f"--bodies={folder}/bodies.csv,grid", f"--out={folder}/out"]
 
 
+def read_rows(out: Path) -> list[dict[str, str]]:
+    with layout.table_path(out, "manifest").open(encoding="utf-8") as table:
+        return list(csv.DictReader(table))
+
+
 def pretend_finished(folder: Path, bodies_flag: str) -> int:
     """Gives the number of pairs."""
     out, reading = folder / "out", Reading(mpxjax.load_model(), stride=2)
     measure("retarget", bodies_flag, f"--out={out}", "--stride=2", "--shard=0/256")
-    (journal,) = layout.journal_folder(out).glob("*.jsonl")
-    records = [json.loads(line) for line in journal.read_text().split("\n") if line]
-    solved = records.pop()
-    bodies = [record["row"]["body"] for record in records if record["table"] == "bodies"]
+    recipe, (solved,) = Recipe.read(out), read_rows(out)
+    bodies, pen = Journal(out, recipe.key).bodies, Pen(out, recipe.key)
     entries, _ = find_clips([str(folder / "in")], out)
-    for body in bodies:
-        for kind in ("npz", "bvh"):
-            (layout.format_folder(out, kind) / body).mkdir(exist_ok=True)
-
-    with journal.open("w") as stream:
-        stream.writelines("\n" + json.dumps(record) for record in records)
-        for entry in entries:
-            source = {"clip": entry.name, "stamp": entry.origin.stamp, "file": entry.origin.place}
-            source |= {"content": entry.origin.digest(), "read_as": reading_digest(entry, reading)}
-            source |= {"version": solved["row"]["source_version"]}
-            stream.write("\n" + json.dumps(solved | {"table": "sources", "row": source}))
-            layout.source_path(out, entry.name).touch()
-            for body in bodies:
-                row = solved["row"] | {"body": body, "clip": entry.name}
-                stream.write("\n" + json.dumps(solved | {"row": row}))
-                for kind in ("npz", "bvh"):
-                    layout.result_path(out, body, entry.name, kind).touch()
+    for body, kind in itertools.product(bodies, recipe.formats):
+        (layout.format_folder(out, kind) / body).mkdir(exist_ok=True)
+    for entry in entries:
+        origin, version = entry.origin, entry.origin.digest()
+        source = {"clip": entry.name, "file": origin.place, "stamp": origin.stamp}
+        digests = {
+            "content": version,
+            "read_as": reading_digest(entry, reading),
+            "version": version,
+        }
+        pen.put("sources", source | digests)
+        layout.source_path(out, entry.name).touch()
+        for body, row in bodies.items():
+            pen.put_result(solved | {"body": body, "clip": entry.name}, version, row["version"])
+            for kind in recipe.formats:
+                layout.result_path(out, body, entry.name, kind).touch()
+    pen.put("sources", {"clip": solved["clip"]})
     return len(entries) * (CAPTURED + len(GRID))
 
 
@@ -79,7 +85,7 @@ def main() -> int:
         runs["planning"] = measure("retarget", *flags, "--dry_run")
         pairs = pretend_finished(folder, flags[1])
         runs["finding all done, and writing the manifest"] = measure("retarget", *flags)
-        rows = len((folder / "out/manifest.csv").read_bytes().splitlines()) - 1
+        rows = len(read_rows(folder / "out"))
     print(f"{pairs:,} pairs; the manifest has {rows:,} rows.")
     for label, (seconds, gigabytes) in runs.items():
         ratio = seconds / runs["start-up alone"][0]

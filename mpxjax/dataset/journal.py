@@ -18,7 +18,6 @@ from mpxjax.dataset.manifest import COLUMNS, TableRow
 from mpxjax.formats.tables import line_of, write_lines, write_table
 
 _KEY_COLUMNS = {"bodies": "body", "sources": "clip", "refused": "file"}
-_PAIR_COLUMNS = ("body", "clip", "source_version", "body_version")
 
 
 class Pen:
@@ -31,18 +30,23 @@ class Pen:
 
     def put(self, table: str, row: TableRow) -> None:
         """Adds a row, or replaces the one with the same key. A row of its key alone removes it."""
+        self._append(table, row)
+
+    def put_result(self, row: TableRow, source_version: str, body_version: str) -> None:
+        """The row goes in as its line of the manifest, so that no later run formats it again."""
+        line = line_of(COLUMNS["manifest"], row)
+        self._append("manifest", row["body"], row["clip"], source_version, body_version, line)
+
+    def _append(self, table: str, *fields: object) -> None:
         with self._lock:
             self._latest_ns = max(self._latest_ns + 1, time.time_ns())
-            record = json.dumps({"time_ns": self._latest_ns, "table": table, "row": row})
             self._path.parent.mkdir(parents=True, exist_ok=True)
             # The break comes first, so that a line cut by a full disk cannot spoil the next.
             with self._path.open("a", encoding="utf-8") as stream:
-                stream.write("\n" + record)
+                stream.write("\n" + json.dumps([self._latest_ns, table, *fields]))
 
 
 class _Finished(NamedTuple):
-    """A manifest row. As a dict it would take six times the memory."""
-
     time_ns: int
     source_version: str
     body_version: str
@@ -106,25 +110,27 @@ class Journal:
             for line in stream:
                 place += len(line)
                 try:
-                    record = json.loads(line.decode())
-                    self._take(record["time_ns"], record["table"], record["row"])
+                    time_ns, table, *fields = json.loads(line.decode())
+                    if table == "manifest":
+                        self._take_result(time_ns, *fields)
+                    else:
+                        self._take(time_ns, table, *fields)
                 except (ValueError, KeyError, TypeError):
                     continue  # The line is still being written, or was cut.
-                self._bytes_read[path] = place
+                self._bytes_read[path], self.latest_ns = place, max(self.latest_ns, time_ns)
 
     def _take(self, time_ns: int, table: str, row: TableRow) -> None:
-        self.latest_ns = max(self.latest_ns, time_ns)
-        if table != "manifest":
-            records, key = self._records[table], str(row[_KEY_COLUMNS[table]])
-            if key not in records or records[key][0] < time_ns:
-                records[key] = time_ns, row
-            return
-        # Rows share one string for each name and version.
-        body, clip, source_version, body_version = (sys.intern(str(row[c])) for c in _PAIR_COLUMNS)
-        known = self._finished.get((body, clip))
-        if known is None or known.time_ns < time_ns:
-            line = line_of(COLUMNS["manifest"], row)
-            self._finished[body, clip] = _Finished(time_ns, source_version, body_version, line)
+        records, key = self._records[table], str(row[_KEY_COLUMNS[table]])
+        if key not in records or records[key][0] < time_ns:
+            records[key] = time_ns, row
+
+    def _take_result(
+        self, time_ns: int, body: str, clip: str, source_version: str, body_version: str, line: str
+    ) -> None:
+        pair = sys.intern(body), sys.intern(clip)
+        if pair not in self._finished or self._finished[pair].time_ns < time_ns:
+            versions = sys.intern(source_version), sys.intern(body_version)
+            self._finished[pair] = _Finished(time_ns, *versions, line)
 
 
 def remove_others(out: Path, key: str) -> None:

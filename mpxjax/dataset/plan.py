@@ -11,7 +11,7 @@ from mpxjax.dataset.shards import Shard
 from mpxjax.formats.bodies import Target
 from mpxjax.formats.reading import Reading
 
-_ROW_BYTES = 850
+_ROW_BYTES = 450
 """In the journal and the manifest."""
 _HALF_BLOCK_BYTES = 2048
 

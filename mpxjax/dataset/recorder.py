@@ -71,8 +71,7 @@ class Recorder:
         body, clip = result.body.name, result.clip.name
         for kind in self.recipe.formats:
             exports.save(result, layout.result_path(self.out, body, clip, kind))
-        versions = {"source_version": source_version, "body_version": self.body_versions[body]}
-        self.pen.put("manifest", manifest.result_row(result) | versions)
+        self.pen.put_result(manifest.result_row(result), source_version, self.body_versions[body])
 
     def add_refusal(self, refusal: Refusal) -> None:
         self.pen.put("refused", {"file": refusal.subject, "reason": refusal.reason})
