@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+import jobs
 import mpxjax
 from helpers import LARGE, MARKUP_CLIP, SMALL, remake, with_t_pose, write_amass
 from mpxjax.cli.main import main
@@ -83,3 +84,21 @@ def command(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def job(tmp_path_factory):
+    return jobs.write_job(tmp_path_factory.mktemp("job"))
+
+
+@pytest.fixture(scope="session")
+def one_run(job, tmp_path_factory):
+    """The job, done by one undisturbed run. Copy it before changing it."""
+    out = tmp_path_factory.mktemp("one_run")
+    assert main(["retarget", *job, f"--out={out}"]) == 0
+    return out
+
+
+@pytest.fixture
+def own_run(one_run, tmp_path):
+    return shutil.copytree(one_run, tmp_path / "out")

@@ -9,7 +9,6 @@ import pytest
 import mpxjax
 from helpers import ROOT, read_csv, remake, write_amass
 from mpxjax.dataset.inputs import clip_name
-from mpxjax.dataset.journal import Journal
 from mpxjax.dataset.shards import Shard
 
 SPECIFIED_COLUMNS = (
@@ -61,7 +60,7 @@ def test_the_demo_writes_the_designed_folder(demo, model):
             f"smpl_skeleton/bvh/{body}/{clip}.bvh",
         }
     files = {
-        path.relative_to(out).as_posix() for path in out.rglob("*.*") if path.suffix != ".jsonl"
+        path.relative_to(out).as_posix() for path in out.rglob("*.*") if "journal" not in path.parts
     }
     assert len(rows) == 8 and files == expected and not read_csv(out / "refused.csv")
     run = json.loads((out / "run.json").read_text())
@@ -183,6 +182,13 @@ def test_frame_rate_flags(flag, frames, fps, short, command, tmp_path):
         ("--fps=-1", "impossible"),
         ("--stride=0", "1 or more"),
         ("--model=x.pkl", ".npz"),
+        ("--platform=gpu", "finds no gpu"),
+        ("--platform=tpu", "finds no tpu"),
+        ("--devices=0", "1 to 1024"),
+        ("--mesh=four", "such as 2x4"),
+        ("--mesh=2x2 --devices=3", "not 3 devices"),
+        ("--mesh=3x1", "finds 2 x cpu"),
+        ("--mesh=2x1 --ray=auto", "one device"),
         ("--colour=red", "colour"),
         ("walk.npz", "no flag"),
     ],
@@ -214,23 +220,6 @@ def test_a_folder_keeps_one_set_of_settings_and_bodies(command, tmp_path):
     table.write_text("name,height,mass\nme,1.6,64\n")
     status, _, errors = command(f"--bodies={table}", out)
     assert status == 2 and "another body called me" in errors
-
-
-def test_tables_include_rows_that_arrive_while_they_are_written(tmp_path, monkeypatch):
-    ours, theirs = Journal(tmp_path), Journal(tmp_path)
-    ours.put("refused", {"file": "a", "reason": "first"})
-    (tmp_path / "journal/killed.jsonl").write_text('{"time_ns": 1, "tab')
-    late, read = [{"file": "b", "reason": "second"}], ours.read
-
-    def read_then_lose_the_race():
-        tables = read()
-        if late:
-            theirs.put("refused", late.pop())
-        return tables
-
-    monkeypatch.setattr(ours, "read", read_then_lose_the_race)
-    ours.write_tables()
-    assert [row["file"] for row in read_csv(tmp_path / "refused.csv")] == ["a", "b"]
 
 
 def test_help_lists_the_flags(command):

@@ -1,0 +1,39 @@
+from helpers import ROOT, optional
+
+# Stands for Colab's own package, and for a pip that must not touch this environment.
+STAND_INS = {
+    "google/colab/__init__.py": "",
+    "google/colab/drive.py": "def mount(place):\n    print('mounted', place)\n",
+    "pip/__init__.py": "",
+    "pip/__main__.py": "import sys\nprint('pip', *sys.argv[1:])\n",
+}
+
+
+def execute(folder, changes=()):
+    """Gives the notebook's printed text and its HTML."""
+    notebook = optional("nbformat").read(ROOT / "notebooks/colab_tpu.ipynb", as_version=4)
+    for old, new in changes:
+        assert old in notebook.cells[1].source
+        notebook.cells[1].source = notebook.cells[1].source.replace(old, new)
+    optional("nbclient").NotebookClient(notebook, timeout=900).execute(cwd=folder)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    pages = [output["data"]["text/html"] for output in outputs if "data" in output]
+    return "".join(output.get("text", "") for output in outputs), pages
+
+
+def test_the_notebook_runs_and_then_resumes_as_on_colab(tmp_path, monkeypatch):
+    printed, (page,) = execute(tmp_path)
+    assert "4 optimised" in printed and "Faults: 0" in printed and "(60, 165)" in printed
+    assert page.startswith("<iframe") and "demo_run" in page
+
+    for name, text in STAND_INS.items():
+        (tmp_path / "colab" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "colab" / name).write_text(text)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "colab"))
+    monkeypatch.setenv("COLAB_RELEASE_TAG", "stand-in")
+    (tmp_path / "mpxjax_drive/retargeted/smpl_skeleton/smpl/h185_m099/demo_run.npz").unlink()
+    printed, _ = execute(
+        tmp_path, [("/content/drive/MyDrive/mpxjax", "mpxjax_drive"), ('"tpu"', '"cpu"')]
+    )
+    assert "mounted /content/drive" in printed and "pip install --quiet mpxjax @ file:" in printed
+    assert "1 optimised" in printed and "Faults: 0" in printed

@@ -1,0 +1,262 @@
+"""What a run does with a folder that already holds results."""
+
+import json
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import mpxjax
+from helpers import ROOT, read_csv, remake, with_t_pose, write_amass
+from jobs import BODIES, CLIPS, PAIRS, assert_same_dataset, results_in
+from mpxjax.dataset import recipe
+from mpxjax.dataset.journal import Journal, Pen
+from mpxjax.dataset.plan import Plan, Task
+from mpxjax.formats import exports
+from mpxjax.formats.clips import generate_clip
+from mpxjax.formats.files import draft_prefix
+from mpxjax.formats.reading import Reading
+from standin import smplx_arrays
+
+ALL = {"me/a", "me/b", "you/a", "you/b"}
+
+
+def rewritten(before, out):
+    """The (body, clip) of each result that is new or was written again."""
+    after = results_in(out)
+    return {(path.parent.name, path.stem) for path in after if after[path] != before.get(path)}
+
+
+@pytest.fixture
+def quick(walk, command, tmp_path):
+    """Runs two clips onto two copies of their own body, for which nothing need be solved."""
+    for name in ("a", "b"):
+        write_amass(tmp_path / f"in/{name}.npz", remake(walk, slice(12)))
+    (tmp_path / "t.csv").write_text("body,height,mass\nme,1.72,64\nyou,1.72,64\n")
+
+    def run(*flags, motions="in"):
+        before = results_in(tmp_path / "out")
+        places = f"--motions={tmp_path / motions}", f"--bodies={tmp_path}/t.csv"
+        status, _, run.errors = command(*places, f"--out={tmp_path}/out", *flags)
+        return status, {"/".join(pair) for pair in rewritten(before, tmp_path / "out")}
+
+    assert run() == (0, ALL)
+    return run
+
+
+def test_only_what_is_missing_is_done(job, one_run, own_run, command):
+    lost = own_run / "smpl_skeleton/bvh/grid_h08_g07/odd.bvh"
+    lost.rename(lost.with_name(f"{draft_prefix(lost.name)}0.part"))
+    for name in ("manifest.csv", "sources/p01_calm_fw.npz", "smpl_skeleton/shapes/h172_m064.npz"):
+        (own_run / name).unlink()
+    before = results_in(own_run)
+    assert command(*job, f"--out={own_run}")[0] == 0
+    assert rewritten(before, own_run) == {("grid_h08_g07", "odd")}
+    assert_same_dataset(own_run, one_run)
+    assert command(own_run, name="verify")[0] == 0
+
+
+def test_a_draft_that_another_shard_may_be_writing_stays(quick, tmp_path):
+    live, old = (tmp_path / f"out/sources/{draft_prefix('c.npz')}{i}.part" for i in (0, 1))
+    live.touch(), old.touch(), os.utime(old, (0, 0))
+    assert quick() == (0, set()) and live.exists() and not old.exists()
+
+
+def test_added_clips_and_bodies_extend_the_dataset(quick, tmp_path):
+    shutil.copy(tmp_path / "in/a.npz", tmp_path / "in/c.npz")
+    (tmp_path / "t.csv").write_text("body,height,mass\nme,1.72,64\nher,1.72,64\n")
+    assert quick() == (0, {"me/c", "her/a", "her/b", "her/c"})
+    assert len(read_csv(tmp_path / "out/manifest.csv")) == 8
+
+
+def test_a_changed_source_is_redone_and_a_moved_one_is_not(quick, walk, tmp_path):
+    path = tmp_path / "in/a.npz"
+    status = path.stat()
+    write_amass(path, remake(walk, slice(1, 13)))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert path.stat().st_size == status.st_size
+    assert quick() == (0, {"me/a", "you/a"})
+    stored = mpxjax.open_dataset(tmp_path / "out").read("me", "a")
+    np.testing.assert_allclose(stored.poses, walk.rotations[1:13].reshape(12, -1), atol=1e-6)
+    shutil.copytree(tmp_path / "in", tmp_path / "elsewhere")
+    assert quick(motions="elsewhere") == (0, set())
+
+
+def test_new_labels_and_a_new_shape_file_count_as_changes(quick, walk, tmp_path):
+    (tmp_path / "labels.csv").write_text("file,style\nb,sad\n")
+    assert quick(f"--labels={tmp_path}/labels.csv") == (0, {"me/b", "you/b"})
+    assert [row["style"] for row in read_csv(tmp_path / "out/manifest.csv")] == ["", "sad"] * 2
+    np.savez(tmp_path / "in/shape.npz", betas=walk.body.betas)
+    assert quick(f"--labels={tmp_path}/labels.csv") == (0, ALL)
+
+
+def test_changing_a_source_back_does_not_revive_rows(quick, walk, tmp_path):
+    original = (tmp_path / "in/a.npz").read_bytes()
+    write_amass(tmp_path / "in/a.npz", remake(walk, slice(1, 13)))
+    assert quick("--shard=0/4") == (0, {"me/a"})
+    (tmp_path / "in/a.npz").write_bytes(original)
+    assert quick() == (0, {"me/a", "you/a"})
+
+
+def test_a_source_that_breaks_loses_nothing_and_is_cleared_when_mended(quick, tmp_path):
+    original = (tmp_path / "in/a.npz").read_bytes()
+    (tmp_path / "in/a.npz").write_bytes(original[:500])
+    assert quick() == (1, set()) and len(read_csv(tmp_path / "out/manifest.csv")) == 4
+    (tmp_path / "in/a.npz").write_bytes(original)
+    assert quick() == (0, set()) and not read_csv(tmp_path / "out/refused.csv")
+
+
+def test_another_method_or_model_is_refused(quick, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe, "METHOD_VERSION", 2)
+        assert quick() == (2, set()) and "method version 1, not 2" in quick.errors
+    run = json.loads((path := tmp_path / "out/run.json").read_text())
+    path.write_text(json.dumps(run | {"product_version": "0.0.1"}))
+    assert quick() == (0, set())
+    path.write_text(json.dumps(run | {"body_model": {"name": "other", "digest": "0"}}))
+    assert quick() == (2, set()) and "--overwrite" in quick.errors
+    path.write_text(json.dumps({"format_version": 2}))
+    assert quick("--overwrite") == (2, set()) and "Upgrade" in quick.errors
+
+
+def test_overwriting_replaces_once_so_that_shards_and_resumes_keep_their_work(quick, tmp_path):
+    out, flags = tmp_path / "out", ("--overwrite", "--stride=2", "--formats=npz")
+    (out / "smpl_skeleton/bvh/me/notes.bvh").write_text("mine")
+    assert quick(*flags, "--shard=0/2") == (0, {"me/a", "you/a"})
+    assert [row["frames"] for row in read_csv(out / "manifest.csv")] == ["6", "6"]
+    assert quick(*flags, "--shard=1/2") == (0, {"me/b", "you/b"})
+    assert quick(*flags) == (0, set()) and len(read_csv(out / "manifest.csv")) == 4
+    assert [path.name for path in out.rglob("*.bvh")] == ["notes.bvh"]
+    assert quick("--overwrite") == (0, ALL)
+    inside = quick("--overwrite", "--stride=3", motions="out/smpl_skeleton/smpl/me")
+    assert inside == (2, set()) and "would lose" in quick.errors
+
+
+def test_overwriting_replaces_a_namesake_body(quick, tmp_path):
+    (tmp_path / "t.csv").write_text("body,height,mass\nme,1.72,64\nyou,1.85,99\n")
+    assert quick() == (2, set())
+    assert quick("--overwrite", "--shard=1/4") == (0, {"you/a"})
+    rows = [(row["body"], row["status"]) for row in read_csv(tmp_path / "out/manifest.csv")]
+    assert rows == [("me", "source"), ("me", "source"), ("you", "optimised")]
+
+
+def test_a_run_stops_if_other_settings_take_its_folder(quick, tmp_path, monkeypatch):
+    shutil.copy(tmp_path / "in/a.npz", tmp_path / "in/c.npz")
+    path, save = tmp_path / "out/run.json", exports.save_source
+
+    def save_then_lose_the_folder(*arguments):
+        save(*arguments)
+        path.write_text(path.read_text().replace('"stride": 1', '"stride": 2'))
+
+    monkeypatch.setattr(exports, "save_source", save_then_lose_the_folder)
+    assert quick() == (2, set()) and "another run has taken" in quick.errors
+
+
+@pytest.mark.parametrize("formats", ["npz", "bvh", "h5", "glb"])
+def test_a_dry_run_writes_nothing_and_foretells_the_size(formats, walk, command, tmp_path):
+    path = write_amass(tmp_path / "a.npz", walk, mocap_frame_rate=15)
+    flags = f"--motions={path}", "--bodies=1.72m:64kg", "--fps=60", f"--formats={formats}"
+    flags += (f"--out={tmp_path}/out",)
+    status, printed, _ = command(*flags, "--dry_run", "--platform=tpu")
+    assert status == 0 and not (tmp_path / "out").exists()
+    megabytes = float(re.search(r"still to do: +1 pairs +576 frames +([\d.]+)MB", printed)[1])
+    command(*flags)
+    written = sum(file.stat().st_size for file in (tmp_path / "out").rglob("*.*"))
+    assert megabytes * 1e6 == pytest.approx(written, rel=0.05)
+    assert re.search(r"still to do: +0 pairs", command(*flags, "--dry_run")[1])
+
+
+def test_finished_work_does_not_move_the_shards(job, own_run, command, tmp_path):
+    def shares(out):
+        plans = [command(*job, f"--out={out}", f"--shard={i}/4", "--dry_run")[1] for i in range(4)]
+        return [re.search(r"shard ./4: +(\d+) pairs +(\d+)", plan).groups() for plan in plans]
+
+    pairs, frames = np.array(shares(own_run), int).sum(0)
+    assert shares(own_run) == shares(tmp_path / "new") and pairs == PAIRS
+    assert frames == len(BODIES) * sum(stop - start for _, start, stop in CLIPS.values())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_parcels_hold_each_pair_once(seed):
+    random = np.random.default_rng(seed)
+    tasks = [Task(clip, list(range(random.integers(0, 9))), 1) for clip in range(20)]
+    parcels = list(Plan(tasks).parcels(size := random.integers(1, 12)))
+    assert {parcel.pairs for parcel in parcels[:-1]} == {size} and parcels[-1].pairs <= size
+    parts = [task for parcel in parcels for task in parcel.tasks]
+    for task in tasks:
+        own = [part.targets for part in parts if part.entry == task.entry]
+        assert own and sum(own, []) == task.targets  # noqa: RUF017
+
+
+def refusals(out):
+    return [row["file"] for row in read_csv(out / "refused.csv")]
+
+
+def test_two_runs_that_end_together_leave_complete_tables(tmp_path, monkeypatch):
+    Pen(tmp_path, "k").put("refused", {"file": "a", "reason": "first"})
+    (tmp_path / "journal/k-killed.jsonl").write_text('\n[1, "refused", {"fi')
+    slow, late = Journal(tmp_path, "k"), [{"file": "b", "reason": "second"}]
+
+    def read_then_lose_the_race():
+        Journal.refresh(slow)
+        if late:
+            Pen(tmp_path, "k").put("refused", late.pop())
+            Journal(tmp_path, "k").write_tables()
+
+    monkeypatch.setattr(slow, "refresh", read_then_lose_the_race)
+    slow.write_tables()
+    assert refusals(tmp_path) == ["a", "b"]
+
+
+def test_a_shard_that_keeps_working_does_not_hold_up_one_that_ends(tmp_path, monkeypatch):
+    ending, busy, rows = Journal(tmp_path, "k"), Pen(tmp_path, "k"), iter("abc")
+
+    def read_while_rows_arrive():
+        busy.put("refused", {"file": next(rows), "reason": "any"})
+        Journal.refresh(ending)
+
+    monkeypatch.setattr(ending, "refresh", read_while_rows_arrive)
+    ending.write_tables()
+    assert refusals(tmp_path) == ["a"]
+
+
+def test_a_row_that_was_half_written_is_read_once_it_is_whole(tmp_path):
+    line = "\n" + json.dumps([2**62, "refused", {"file": "a", "reason": "from the future"}])
+    (path := tmp_path / "journal/k-0.jsonl").parent.mkdir()
+    path.write_text(line[:30])
+    journal = Journal(tmp_path, "k")
+    path.write_text(line)
+    journal.write_tables()
+    assert refusals(tmp_path) == ["a"]
+    Pen(tmp_path, "k", journal.latest_ns).put("refused", {"file": "a"})
+    journal.write_tables()
+    assert refusals(tmp_path) == []
+
+
+def test_the_documented_rebuild_gives_the_source_diagonal(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("SMPLX_NEUTRAL.npz", **smplx_arrays())
+    sizes = {"p01": "1.6m:55kg", "p02": "1.72m:64kg", "p13": "1.13m:20kg"}
+    for name, size in sizes.items():
+        body = mpxjax.load_body(size, model="SMPLX_NEUTRAL.npz")
+        (shapes := tmp_path / "MotionPersona/shapes").mkdir(parents=True, exist_ok=True)
+        np.savez(shapes / f"{name}.npz", betas=body.betas, gender="neutral")
+        gait = generate_clip("walk", Reading(body.model, body, fps=60))
+        clip = with_t_pose(remake(gait, slice(60)))
+        write_amass(tmp_path / f"MotionPersona/smpl/{name}/{name}_neutral_fw.npz", clip)
+
+    manual = (ROOT / "docs/scale.md").read_text().replace("\\\n", "")
+    flags = re.search(r"retarget_all.py (--motions=MotionPersona/.*)", manual)[1].split()
+    # Two of the grid's bodies stand for all eighty.
+    assert command(*(flag.replace(",grid", f",{BODIES[0]},{BODIES[4]}") for flag in flags))[0] == 0
+    rows = read_csv(tmp_path / "MotionPersonaX/manifest.csv")
+    diagonal = [row for row in rows if row["status"] == "source"]
+    assert len(rows) == 15 and {(row["frames"], row["fps"]) for row in rows} == {("31", "30")}
+    assert [(row["body"], row["source_subject"]) for row in diagonal] == [(p, p) for p in sizes]
+    for row in diagonal:
+        source = np.load(f"MotionPersona/smpl/{row['body']}/{row['clip']}.npz")
+        stored = np.load(f"MotionPersonaX/smpl_skeleton/smpl/{row['body']}/{row['clip']}.npz")
+        for key in ("poses", "trans"):
+            np.testing.assert_allclose(stored[key], source[key][[0, *range(1, 61, 2)]], atol=1e-6)
