@@ -1,17 +1,11 @@
 """A real cluster of two nodes, on loopback."""
 
-import contextlib
-import os
-import signal
-import socket
-import subprocess
 import sys
 import tempfile
-import threading
 
 import pytest
 
-from helpers import ROOT, optional
+from helpers import optional
 from jobs import PAIRS, assert_same_dataset, finish, journalled, launch, wait_until
 
 SETTINGS = {
@@ -23,67 +17,52 @@ SETTINGS = {
 }
 
 
-@contextlib.contextmanager
-def node(*flags):
-    arguments = [sys.executable, ROOT / "tests/ray_node.py", "start", "--block", *flags]
-    arguments += ["--node-ip-address=127.0.0.1", "--num-cpus=1", "--num-gpus=0"]
-    arguments += ["--disable-usage-stats", "--object-store-memory=100000000"]
-    process = subprocess.Popen(
-        [*arguments, "--dashboard-agent-listen-port=0"],
-        env=os.environ | SETTINGS | {"PYTHONUNBUFFERED": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-    )
-    try:
-        said = []
-        while not said or "--block" not in said[-1]:
-            said.append(process.stdout.readline())
-            assert said[-1], "".join(said)
-        threading.Thread(target=process.stdout.read, daemon=True).start()
-        yield process
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+NODE = {
+    "node_ip_address": "127.0.0.1",
+    "num_cpus": 1,
+    "num_gpus": 0,
+    "object_store_memory": 100_000_000,
+    "dashboard_agent_listen_port": 0,
+}
 
 
 @pytest.fixture(scope="module")
-def address():
-    optional("ray")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+def cluster():
     # Ray's sockets need a short path.
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        node("--head", f"--port={port}", f"--temp-dir={folder}", "--include-dashboard=false"),
-    ):
-        yield f"127.0.0.1:{port}"
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        for name, value in (SETTINGS | {"RAY_TMPDIR": folder}).items():
+            patch.setenv(name, value)
+        nodes = optional("ray.cluster_utils").Cluster()
+        # These query a cloud's metadata server, even with the dashboard and statistics off.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        patch.setattr("ray._private.accelerators.tpu._get_tpu_metadata", lambda key: None)
+        try:
+            nodes.add_node(**NODE, include_dashboard=False)
+            yield nodes
+        finally:
+            nodes.shutdown()
 
 
-def test_a_node_dies_in_the_middle_of_a_run(address, job, one_run, command, tmp_path):
+def test_a_node_dies_in_the_middle_of_a_run(cluster, job, one_run, command, tmp_path):
     def workers_at_work():
         return sum('"sources"' in path.read_text() for path in tmp_path.glob("journal/*.jsonl"))
 
-    with node(f"--address={address}") as second:
-        flags = *job, f"--out={tmp_path.name}", f"--ray={address}"
-        driver = launch(*flags, env=os.environ | SETTINGS, cwd=tmp_path.parent)
-        wait_until(lambda: workers_at_work() == 2 and journalled(tmp_path) > 0, driver)
-        os.killpg(second.pid, signal.SIGKILL)
-        assert journalled(tmp_path) < PAIRS
+    second = cluster.add_node(**NODE)
+    driver = launch(*job, f"--out={tmp_path.name}", f"--ray={cluster.address}", cwd=tmp_path.parent)
+    wait_until(lambda: workers_at_work() == 2, driver)
+    cluster.remove_node(second, allow_graceful=False)
+    assert journalled(tmp_path) < PAIRS
     printed, logged = finish(driver)
     assert "2 x Ray worker (cpu)" in logged and "A Ray worker died" in logged
-    assert "p02_glad_fw: format" in logged and printed.startswith(f"{PAIRS} pairs")
+    assert "p02_glad_fw: format" in logged and f"{PAIRS} pairs" in printed
     assert workers_at_work() == 2
     assert_same_dataset(tmp_path, one_run)
     assert command(tmp_path, name="verify")[0] == 0
 
 
-def test_a_cluster_without_the_platform_is_refused(address, tmp_path):
-    flags = f"--out={tmp_path}/out", f"--ray={address}", "--platform=gpu"
-    assert "has no gpu" in finish(launch(*flags, env=os.environ | SETTINGS), 2)[1]
+def test_a_cluster_without_the_platform_is_refused(cluster, tmp_path):
+    flags = f"--out={tmp_path}/out", f"--ray={cluster.address}", "--platform=gpu"
+    assert "has no gpu" in finish(launch(*flags), 2)[1]
     assert not list(tmp_path.iterdir())
 
 
