@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 import mpxjax
 from mpxjax.body import anatomy
 from mpxjax.body.physique import CM_PER_M, Physique
-from mpxjax.energy import Problem
+from mpxjax.energy import LEAN_SLOPES, Problem
 from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import BLOCKS, both_ways
 from mpxjax.motion.kinematics import pose_body
@@ -83,7 +83,7 @@ class Job:
         source, physique = runner.stack(
             [(engine.analyse_clip(clip, padded, runner), body.physique)]
         )
-        problem, knots = runner.run(program.prepare, (source, physique))
+        problem, knots = runner.run(program.prepare, (source, physique), LEAN_SLOPES)
         self.copy = jax.device_get(runner.run(_survey, (problem, physique, knots)))
         self.clip, self.body, self.origin_m = clip, body, padded.origin_m
         self.near = self.copy["near"][..., : clip.frames]

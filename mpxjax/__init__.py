@@ -15,6 +15,7 @@ from mpxjax.dataset.access import Dataset, open_dataset
 from mpxjax.formats.bodies import load_body
 from mpxjax.formats.clips import demo_clip, load_clip
 from mpxjax.formats.exports import save
+from mpxjax.formats.features import from_humanml3d, to_humanml3d
 from mpxjax.formats.models import load_model
 from mpxjax.formats.samples import Sample
 from mpxjax.motion.clip import Clip, make_clip
@@ -33,6 +34,7 @@ __all__ = [
     "__version__",
     "demo_clip",
     "energy",
+    "from_humanml3d",
     "load_body",
     "load_clip",
     "load_model",
@@ -41,4 +43,5 @@ __all__ = [
     "retarget",
     "save",
     "show",
+    "to_humanml3d",
 ]

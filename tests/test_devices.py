@@ -59,7 +59,7 @@ def test_the_solver_lowers_for_tpu_and_cuda_at_full_precision(preset, walk, heav
         runner.stack([heavy.physique] * 2),
     )
     windows, schedule = engine.windows_of(clip, method)[0], method.schedule
-    problems, knots = runner.run(program.prepare, (sources, physiques))
+    problems, knots = runner.run(program.prepare, (sources, physiques), method.lean_slopes)
     window, state = runner.run(program.cut, (problems,), 0, schedule, windows=windows)
     state = runner.run(program.descend, (window, physiques, state), method.weights, schedule, 9)
     knots = runner.run(program.join, (knots, state.knots), 0, windows=windows)

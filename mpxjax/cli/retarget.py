@@ -24,6 +24,7 @@ from mpxjax.dataset.plan import Plan, make_plan
 from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.run import Event, Job, carry_out
 from mpxjax.dataset.shards import Shard
+from mpxjax.energy.problem import LEAN_SLOPES
 from mpxjax.formats.bodies import read_targets
 from mpxjax.formats.files import user_path
 from mpxjax.formats.label_table import LabelTable
@@ -60,6 +61,11 @@ def define_flags(values: flags.FlagValues) -> None:
     choice("preset", DEFAULT_PRESET, list(PRESETS), "The objective.")
     items("weights", None, "Changes to the preset's weights, such as touch=2,posture=0.")
     choice("solver", None, list(SOLVERS), "The optimiser. Default: lbfgs, or adam under paper.")
+    items(
+        "lean_slopes",
+        ",".join(f"{slope:g}" for slope in LEAN_SLOPES),
+        "Degrees of forward and side lean for a metre of hip width; see mpxjax gait attribute.",
+    )
     text("shard", "0/1", "i/N does part i of N, counted from 0. All parts may share one --out.")
     switch("dry_run", False, "Print the plan and the disk space needed, and write nothing.")
     switch("overwrite", False, "Replace results that were made with other settings.")
@@ -97,7 +103,8 @@ def _devices(values: flags.FlagValues) -> Iterator[tuple[str, Doer]]:
 
 def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
     shard, formats, out = Shard.parse(values.shard), _formats(values.formats), _out(values.out)
-    method = choose_method(values.preset, _weights(values.weights or []), values.solver)
+    weights = _weights(values.weights or [])
+    method = choose_method(values.preset, weights, values.solver, values.lean_slopes)
     model = load_model(values.model)
     _log.info("mpxjax %s on %s, with the body model %s.", VERSION, devices, model.identity)
 

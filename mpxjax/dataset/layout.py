@@ -17,6 +17,7 @@ FORMATS = {
     "bvh": Format("bvh", ".bvh", 1570, 11_000),
     "h5": Format("h5", ".h5", 676, 5_000),
     "glb": Format("glb", ".glb", 896, 770_000),
+    "humanml3d": Format("humanml3d", ".npy", 700, 128),
 }
 READABLE = ("h5", "npz", "bvh")
 """The formats that give a result back, quickest first."""

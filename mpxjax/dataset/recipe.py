@@ -27,7 +27,8 @@ class Recipe:
     @classmethod
     def of(cls, model: BodyModel, settings: dict[str, Any]) -> Self:
         named = {"name": model.name, "digest": model.digest}
-        return cls(FORMAT_VERSION, VERSION, METHOD_VERSION, named, settings)
+        as_stored = json.loads(json.dumps(settings))  # A tuple is not equal to its list.
+        return cls(FORMAT_VERSION, VERSION, METHOD_VERSION, named, as_stored)
 
     @classmethod
     def read(cls, root: Path) -> Self | None:

@@ -83,7 +83,8 @@ class Recorder:
 
 def reading_digest(entry: Entry, reading: Reading) -> str:
     """Of all besides its bytes that a source's results depend on."""
-    return digest_of(reading.overrides(), dataclasses.astuple(entry.labels))
+    labels = dataclasses.asdict(entry.labels) | {"split": ""}
+    return digest_of(reading.overrides(), {name: text for name, text in labels.items() if text})
 
 
 def next_version(known: TableRow | None, is_same: bool, *facts: object) -> str:

@@ -18,7 +18,7 @@ from mpxjax.dataset.access import Store
 from mpxjax.dataset.manifest import grouped
 from mpxjax.dataset.shelves import Shelf
 from mpxjax.dataset.workers import in_processes
-from mpxjax.formats import gltf
+from mpxjax.formats import features, gltf
 from mpxjax.formats.files import Content, about, opened
 from mpxjax.formats.npz import open_npz
 from mpxjax.formats.previews import read_preview
@@ -113,7 +113,7 @@ class _Pair:
 
     def check(self, shelves: dict[str, Shelf]) -> Report:
         checks = {"npz": self._npz, "h5": self._hdf5, "bvh": self._bvh, "glb": self._glb}
-        for kind, check in checks.items():
+        for kind, check in (checks | {"humanml3d": self._features}).items():
             if kind in shelves:
                 with self._report.noting_faults():
                     check(shelves[kind])
@@ -155,6 +155,10 @@ class _Pair:
         with about(shelf.subject(self._clip)), opened(shelf.content(self._clip)) as stream:
             if not gltf.is_whole_glb(stream.read()):
                 raise InputError(f"it is truncated or no glb. {AGAIN}")
+
+    def _features(self, shelf: Shelf) -> None:
+        with about(shelf.subject(self._clip)):
+            features.read_features(shelf.content(self._clip))
 
     def _preview(self, sample: Sample) -> None:
         with about(path := layout.preview_path(self._store.path, self._clip)):

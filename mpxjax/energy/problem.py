@@ -18,8 +18,10 @@ from mpxjax.geometry.vectors import Vec3
 from mpxjax.motion.clip import Clip
 
 LEAST_ALLOWANCE_CM = 1.0
-FORWARD_LEAN_DEG_PER_M = 150.0
-SIDE_LEAN_DEG_PER_M = 65.0
+
+LeanSlopes = tuple[float, float]
+"""Degrees of forward and of side lean for each metre of hip width."""
+LEAN_SLOPES: LeanSlopes = (150.0, 65.0)
 
 
 class Problem(struct.PyTreeNode):
@@ -55,14 +57,15 @@ class Problem(struct.PyTreeNode):
         return self.source.timeline.mask
 
 
-def make_problem(clip: Clip, body: Body) -> Problem:
+def make_problem(clip: Clip, body: Body, *, lean_slopes: LeanSlopes = LEAN_SLOPES) -> Problem:
     """The problem of moving `clip` onto `body`.
 
     Problems of equal length and frame rate have the same structure, so they stack for `jax.vmap`.
+    `lean_slopes` are the degrees of forward and of side lean that a metre of hip width adds.
     """
     check_same_model(clip, body)
     source = analyse(clip.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
-    return adapt(source, body.physique)
+    return adapt(source, body.physique, lean_slopes)
 
 
 def check_same_model(clip: Clip, body: Body) -> None:
@@ -74,7 +77,7 @@ def check_same_model(clip: Clip, body: Body) -> None:
 
 
 @jax.jit
-def adapt(source: Source, physique: Physique) -> Problem:
+def adapt(source: Source, physique: Physique, lean_slopes: LeanSlopes) -> Problem:
     """The part of `make_problem` that depends on the target body."""
     timeline, performer, target = source.timeline, source.measures, physique.measures
     stride, rise = target.leg_m / performer.leg_m, target.hip_height_m / performer.hip_height_m
@@ -84,7 +87,7 @@ def adapt(source: Source, physique: Physique) -> Problem:
     root, copy = root.replace(z=root.z - hover), copy.raised(-hover)
 
     wider_m = target.hip_width_m - performer.hip_width_m
-    more_lean = jnp.array([FORWARD_LEAN_DEG_PER_M * wider_m, SIDE_LEAN_DEG_PER_M * wider_m])
+    more_lean = jnp.array([slope * wider_m for slope in lean_slopes])
     inherited = jnp.maximum(source.overlap_cm, physique.rest_overlap_cm)
     return Problem(
         source=source,

@@ -16,12 +16,14 @@ from mpxjax.body.model import BodyModel
 from mpxjax.formats.bodies import Target
 from mpxjax.formats.bvh_writer import write_bvh
 from mpxjax.formats.cache import cached_body
+from mpxjax.formats.features import features_of
+from mpxjax.formats.files import whole_file
 from mpxjax.formats.gltf import write_glb
 from mpxjax.formats.hdf5 import write_hdf5
 from mpxjax.formats.npz import open_npz, write_npz
 from mpxjax.formats.samples import Sample, split_poses
 from mpxjax.geometry.arrays import Values
-from mpxjax.motion.clip import Clip, Take
+from mpxjax.motion.clip import Clip, Take, moving_part
 from mpxjax.motion.labels import Labels
 from mpxjax.motion.motion import clean_fps
 from mpxjax.motion.support import Support
@@ -39,8 +41,7 @@ _SUPPORT_KEYS = {
 class _Stored:
     """A motion rounded to float32. Every format derives from these values, so all agree."""
 
-    name: str
-    """The clip's."""
+    clip: Clip
     body: Body
     rotations: Float[np.ndarray, "frame 55 3"]
     trans: Float[np.ndarray, "frame 3"]
@@ -49,8 +50,8 @@ class _Stored:
     @classmethod
     def of(cls, motion: Result | Clip) -> Self:
         trans = motion.root - motion.body.rest_joints[anatomy.PELVIS]
-        name = motion.name if isinstance(motion, Clip) else motion.clip.name
-        return cls(name, motion.body, _float32(motion.rotations), _float32(trans), motion.fps)
+        clip = motion if isinstance(motion, Clip) else motion.clip
+        return cls(clip, motion.body, _float32(motion.rotations), _float32(trans), motion.fps)
 
     @property
     def pelvis(self) -> Float[np.ndarray, "frame 3"]:
@@ -77,13 +78,21 @@ def _to_bvh(path: Path, stored: _Stored) -> None:
 
 
 def _to_glb(path: Path, stored: _Stored) -> None:
-    write_glb(path, stored.name, stored.body, stored.rotations, stored.pelvis, stored.fps)
+    write_glb(path, stored.clip.name, stored.body, stored.rotations, stored.pelvis, stored.fps)
 
 
 def _to_h5(path: Path, stored: _Stored) -> None:
     poses, body = stored.rotations.reshape(len(stored.trans), -1), stored.body
-    sample = Sample(body.name, stored.name, stored.fps, poses, stored.trans, _float32(body.betas))
+    sample = Sample(
+        body.name, stored.clip.name, stored.fps, poses, stored.trans, _float32(body.betas)
+    )
     write_hdf5(path, [sample], body.model.identity)
+
+
+def _to_npy(path: Path, stored: _Stored) -> None:
+    features = features_of(moving_part(stored.clip, stored.rotations, stored.pelvis), stored.body)
+    with whole_file(path) as stream:
+        np.save(stream, features, allow_pickle=False)
 
 
 _WRITERS: dict[str, Callable[[Path, _Stored], None]] = {
@@ -91,11 +100,12 @@ _WRITERS: dict[str, Callable[[Path, _Stored], None]] = {
     "bvh": _to_bvh,
     "h5": _to_h5,
     "glb": _to_glb,
+    "npy": _to_npy,
 }
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
-    """Writes a result as SMPL-X parameters (`.npz`, `.h5`), a `.bvh` or a skinned `.glb`."""
+    """Writes a result as SMPL-X (`.npz`, `.h5`), `.bvh`, `.glb` or HumanML3D (`.npy`)."""
     ending = Path(path).suffix.lower().removeprefix(".")
     if ending not in _WRITERS:
         raise InputError(f"{path}: no format has that ending. Use .{' or .'.join(_WRITERS)}.")

@@ -10,7 +10,7 @@ from mpxjax.formats.files import about
 from mpxjax.formats.tables import read_table
 from mpxjax.motion.labels import Labels
 
-_COLUMNS = ("performer", "style", "style_category", "traj", "content")
+_COLUMNS = ("performer", "style", "style_category", "traj", "content", "split")
 _ENDING = re.compile(r"\.(bvh|npz|txt)$")
 
 Parts = tuple[str, ...]

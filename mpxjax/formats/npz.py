@@ -50,13 +50,13 @@ class Npz(Mapping[str, np.ndarray]):
             raise InputError(f"{key} is a pickled object, which is never read. Save a plain array.")
         if math.prod(shape) * dtype.itemsize > LARGEST_ARRAY_BYTES:
             raise InputError(f"{key} has shape {shape}, over the limit of 1 GiB. Split the file.")
-        with _reporting_damage(), self._archive.open(self._members[key]) as stream:
+        with reporting_damage(), self._archive.open(self._members[key]) as stream:
             return npy.read_array(stream, allow_pickle=False)
 
     def header(self, key: str) -> tuple[tuple[int, ...], np.dtype]:
         """An array's shape and type, without its values."""
         member = self._members[key]
-        with _reporting_damage(), self._archive.open(member) as stream:
+        with reporting_damage(), self._archive.open(member) as stream:
             is_first_version = npy.read_magic(stream) == (1, 0)
             read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
             shape, _, dtype = read(stream)
@@ -86,7 +86,7 @@ class Npz(Mapping[str, np.ndarray]):
 @contextlib.contextmanager
 def open_npz(content: Content) -> Iterator[Npz]:
     with opened(content) as stream:
-        with _reporting_damage():
+        with reporting_damage():
             archive = zipfile.ZipFile(stream)
         with archive:
             yield Npz(archive)
@@ -98,11 +98,11 @@ def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 @contextlib.contextmanager
-def _reporting_damage() -> Iterator[None]:
+def reporting_damage(kind: str = "npz") -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
         cause = " ".join(str(error).split())[:80] or type(error).__name__
         raise InputError(
-            f"the file is truncated, damaged or no npz ({cause}). Copy or export it again."
+            f"the file is truncated, damaged or no {kind} ({cause}). Copy or export it again."
         ) from None

@@ -58,6 +58,12 @@ class Clip(struct.PyTreeNode):
         return len(self.root)
 
 
+def moving_part(clip: Clip, rotations: Values, root: Values) -> Motion:
+    """The clip's own arrays or a result's, without the frames of a leading T-pose."""
+    mask = np.asarray(clip.take.mask)
+    return Motion(np.asarray(rotations, float)[mask], np.asarray(root, float)[mask], clip.fps, 0)
+
+
 def make_clip(
     rotations: ArrayLike, root: ArrayLike, fps: float, body: Body, *, name: str = "clip"
 ) -> Clip:

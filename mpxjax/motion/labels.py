@@ -19,6 +19,8 @@ class Labels:
     style_category: str = ""
     traj: str = ""
     content: str = ""
+    split: str = ""
+    """`test` keeps a clip out of a recogniser's training."""
     carried_by: str = ""
     """The body that the clip was retargeted onto before, going by its folder."""
 

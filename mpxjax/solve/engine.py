@@ -11,7 +11,7 @@ import numpy as np
 
 from mpxjax.body.body import Body
 from mpxjax.energy.frames import knot_frames
-from mpxjax.energy.problem import check_same_model
+from mpxjax.energy.problem import LEAN_SLOPES, check_same_model
 from mpxjax.energy.source import Source, analyse
 from mpxjax.motion.clip import Clip
 from mpxjax.solve import program, result
@@ -34,6 +34,7 @@ def retarget(
     preset: str = DEFAULT_PRESET,
     weights: Mapping[str, float] | None = None,
     solver: str | None = None,
+    lean_slopes: Sequence[float] = LEAN_SLOPES,
 ) -> Result:
     """Moves a clip onto a body.
 
@@ -45,8 +46,9 @@ def retarget(
         preset: the objective: `refined`, or the published `paper`.
         weights: changes to the preset's weights, by the names of the terms.
         solver: `lbfgs` or `adam`. By default `refined` uses the first and `paper` the second.
+        lean_slopes: the degrees of forward and of side lean that a metre of hip width adds.
     """
-    method = choose_method(preset, weights, solver)
+    method = choose_method(preset, weights, solver, lean_slopes)
     (only,) = retarget_pairs([(clip, body)], method, first_device())
     return only
 
@@ -180,7 +182,7 @@ def attempt(
     pairs = [(analysed.source.result(), job.body.physique) for job, analysed in batch]
     sources, physiques = runner.stack([pairs[pair] for pair in seated])
     windows, starts = batch[0][1].windows, batch[0][1].starts
-    problems, knots = runner.run(program.prepare, (sources, physiques))
+    problems, knots = runner.run(program.prepare, (sources, physiques), method.lean_slopes)
     for start in starts:
         window, state = runner.run(program.cut, (problems,), start, schedule, windows=windows)
         inputs = window, physiques, state

@@ -22,7 +22,7 @@ def weighted_residuals(
     source, physique = runner.stack(
         [(engine.analyse_clip(clip, pad(clip.take), runner), body.physique)]
     )
-    problem, knots = runner.run(program.prepare, (source, physique))
+    problem, knots = runner.run(program.prepare, (source, physique), method.lean_slopes)
     windows, starts = engine.windows_of(clip, method)
     cuts = {at: runner.run(program.cut, (problem,), at, schedule, windows=windows) for at in starts}
 

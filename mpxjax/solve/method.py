@@ -1,13 +1,15 @@
 """The choices that make a method: a preset's weights, changes to them, and a solver."""
 
+import contextlib
 import dataclasses
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mpxjax._errors import InputError
 from mpxjax.energy.aims import FLESH_CM
 from mpxjax.energy.objective import PAPER, REFINED, TERMS
+from mpxjax.energy.problem import LEAN_SLOPES, LeanSlopes
 from mpxjax.solve.adam import Adam
 from mpxjax.solve.descent import Schedule
 from mpxjax.solve.lbfgs import Lbfgs
@@ -20,6 +22,8 @@ PRESETS = {"refined": (REFINED, "lbfgs"), "paper": (PAPER, "adam")}
 DEFAULT_PRESET = "refined"
 SOLVERS: dict[str, Schedule] = {"lbfgs": Lbfgs(), "adam": Adam()}
 
+STEEPEST_LEAN_SLOPE = 2000.0
+
 _MOST_WEIGHT = 1e6
 _MEANS_OVER_TIME = {"effort", "lean"}
 
@@ -29,6 +33,7 @@ class Method:
     preset: str
     weights: dict[str, float]
     solver: str
+    lean_slopes: LeanSlopes
 
     @property
     def schedule(self) -> Schedule:
@@ -56,6 +61,7 @@ def choose_method(
     preset: str = DEFAULT_PRESET,
     weights: Mapping[str, float] | None = None,
     solver: str | None = None,
+    lean_slopes: Sequence[float] = LEAN_SLOPES,
 ) -> Method:
     """`weights` change the preset's, and may add terms of the other preset."""
     _check_known("preset", preset, PRESETS)
@@ -69,7 +75,19 @@ def choose_method(
             raise InputError(
                 f"the weight of {name} is {weight!r}. Give a number from 0 to {_MOST_WEIGHT:g}."
             )
-    return Method(preset, {name: float(chosen[name]) for name in TERMS if name in chosen}, solver)
+    ordered = {name: float(chosen[name]) for name in TERMS if name in chosen}
+    return Method(preset, ordered, solver, _checked_slopes(lean_slopes))
+
+
+def _checked_slopes(given: Sequence[float]) -> LeanSlopes:
+    with contextlib.suppress(TypeError, ValueError):
+        forward, side = map(float, given)
+        if abs(forward) <= STEEPEST_LEAN_SLOPE >= abs(side) and not isinstance(given, str):
+            return forward, side
+    raise InputError(
+        f"the lean slopes are {given!r}. Give forward and side in degrees a metre, "
+        f"such as 150,65, each within ±{STEEPEST_LEAN_SLOPE:g}."
+    )
 
 
 def _check_known(kind: str, name: str, known: Mapping[str, object]) -> None:

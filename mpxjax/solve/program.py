@@ -14,7 +14,7 @@ from mpxjax.body.anatomy import BODY_JOINTS
 from mpxjax.body.physique import Physique
 from mpxjax.energy.objective import TERMS, Weights
 from mpxjax.energy.posing import corrected_pose
-from mpxjax.energy.problem import Problem, adapt
+from mpxjax.energy.problem import LeanSlopes, Problem, adapt
 from mpxjax.energy.quality import quality
 from mpxjax.energy.source import Source
 from mpxjax.solve import descent
@@ -32,8 +32,8 @@ class Outcome(struct.PyTreeNode):
     quality: dict[str, Float[Array, ""]]
 
 
-def prepare(source: Source, physique: Physique) -> tuple[Problem, Knots]:
-    problem = adapt(source, physique)
+def prepare(source: Source, physique: Physique, lean_slopes: LeanSlopes) -> tuple[Problem, Knots]:
+    problem = adapt(source, physique, lean_slopes)
     return problem.replace(physique=None), zero_knots(problem)
 
 

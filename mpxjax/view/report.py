@@ -119,7 +119,7 @@ def _worst(manifest: Columns, bodies: Columns) -> list[str]:
 def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
     (result,) = stored.results(clip, [body])
     method = choose_method(
-        *(stored.recipe.settings[key] for key in ("preset", "weights", "solver"))
+        *(stored.recipe.settings[key] for key in ("preset", "weights", "solver", "lean_slopes"))
     )
     steps, terms = weighted_residuals(result.clip, result.body, method)
     rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]

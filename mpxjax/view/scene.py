@@ -18,7 +18,7 @@ from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import BLOCKS, both_ways
 from mpxjax.energy.placement import centre_of_mass_cm
 from mpxjax.energy.posing import pose
-from mpxjax.energy.problem import Problem
+from mpxjax.energy.problem import LEAN_SLOPES, Problem
 from mpxjax.geometry.rotations import Rigid
 from mpxjax.solve import program
 from mpxjax.solve.engine import analyse_clip
@@ -70,7 +70,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
         given = np.zeros((clip.frames, 3)) if root is None else root - padded.origin_m
         inputs = source, body.physique, rotations[order], given[order]
         sources, physiques, *motion = runner.stack([inputs])
-        problems, _ = runner.run(program.prepare, (sources, physiques))
+        problems, _ = runner.run(program.prepare, (sources, physiques), LEAN_SLOPES)
         batch = runner.run(_measure, (problems, physiques, *motion), root is None)
         (measured,) = runner.unstack(batch, [0])
         arrays = {

@@ -1,0 +1,170 @@
+"""The 263 features a frame of HumanML3D (Guo et al. 2022): Y-up, metres, 20 Hz.
+
+They are made from joint positions alone, so they hold no twist of a bone about itself.
+"""
+
+import numpy as np
+from jaxtyping import Float
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from mpxjax.body import anatomy
+from mpxjax.body.model import RestJoints
+from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, pose_skeleton
+from mpxjax.motion.motion import Motion
+from mpxjax.motion.resampling import with_fps
+from smplx_jax import PARENTS
+
+Features = Float[np.ndarray, "frame 263"]
+Joints = Float[np.ndarray, "frame 22 3"]
+
+FPS, WIDTH = 20.0, 263
+
+_JOINTS = anatomy.BODY_JOINTS
+_PARENTS = np.array(PARENTS[1:_JOINTS])
+# The arms start chains of their own.
+_CHAIN_PARENTS = np.where(np.isin(np.arange(1, _JOINTS), anatomy.both("collar")), 0, _PARENTS)
+_SHOULDERS = anatomy.both("shoulder")
+_X, _Y, _Z = np.eye(3)
+# HumanML3D's one skeleton, that of its clip 000021: each bone's length, and its axis when unturned.
+_BONES_M = np.array([
+    0.1031, 0.1099, 0.1316, 0.3936, 0.3902, 0.1432, 0.4324, 0.4256, 0.0574, 0.1434, 0.1494,
+    0.2194, 0.1375, 0.1434, 0.1030, 0.1316, 0.1230, 0.2568, 0.2631, 0.2660, 0.2699,
+])  # fmt: skip
+_AXES = np.array([_X, -_X, _Y, -_Y, -_Y, _Y, -_Y, -_Y, _Y, _Z, _Z, _Y, _X, -_X, _Z, *[-_Y] * 6])
+_LEG_M = _BONES_M[[anatomy.KNEES[1] - 1, anatomy.ANKLES[1] - 1]].sum()
+_HEADING_SIGMA_FRAMES = 20
+_STILL_M2 = 0.002
+_FEET = [anatomy.ANKLES[0], anatomy.TOES[0], anatomy.ANKLES[1], anatomy.TOES[1]]
+# The joints whose next joint is a hinge, and its axis at rest, signed so that bending is positive.
+_HINGES = dict(zip([*anatomy.HIPS, *_SHOULDERS], [_X, _X, -_Y, _Y], strict=True))
+_STRAIGHT_SINE = 0.1
+
+
+def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints) -> Features:
+    """`motion` is on the first skeleton. A row describes a frame and the step to the next.
+
+    The rotations are played on the standard body first. Stretching the performer's own bones, as
+    HumanML3D does, would leave their directions to give the body away.
+    """
+    motion = with_fps(motion.without_t_pose(), FPS)
+    root = motion.root * _LEG_M / _leg_m(rest_joints)
+    played = pose_skeleton(standard_joints, motion.rotations[:, :_JOINTS], root)[1] @ Y_UP_TO_Z_UP
+    bones = _directions(played) * _BONES_M[:, None]
+    joints = _facing_z(played[:, :1] + anatomy.LINEAGE[:_JOINTS, 1:_JOINTS] @ bones)
+    joints[..., 1] -= joints[..., 1].min()
+
+    # The hips enter with the opposite sign to the shoulders, as in the published features.
+    leftward = np.subtract(*joints[:, _SHOULDERS].swapaxes(0, 1))
+    leftward -= np.subtract(*joints[:, anatomy.HIPS].swapaxes(0, 1))
+    ahead = np.cross(_unit(leftward), _Y)
+    ahead = ndimage.gaussian_filter1d(ahead, _HEADING_SIGMA_FRAMES, axis=0, mode="nearest")
+    unturn_rad = -np.unwrap(np.arctan2(ahead[:, 0], ahead[:, 2]))
+    unturn = _about_y(unturn_rad)
+
+    # Each bone's turn is relative to the bone before, or to the unturning if it starts a chain.
+    swings = _swings(np.broadcast_to(_AXES, bones.shape), _directions(joints))
+    before = np.concatenate([unturn[:, None], swings], axis=1)[:, _CHAIN_PARENTS]
+    turns = (before.mT @ swings)[..., :2].mT
+
+    steps, places = np.diff(joints, axis=0), (joints - joints[:, :1] * (_X + _Z)) @ unturn.mT
+    parts = [
+        np.diff(unturn_rad) / 2,
+        (steps[:, :1] @ unturn[1:].mT)[:, 0, ::2],
+        places[:-1, 0, 1],
+        places[:-1, 1:],
+        turns[:-1],
+        steps @ unturn[:-1].mT,
+        np.sum(steps[:, _FEET] ** 2, axis=-1) < _STILL_M2,
+    ]
+    columns = [part.reshape(len(steps), int(np.prod(part.shape[1:]))) for part in parts]
+    return np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+def joints_of(features: Features) -> Joints:
+    """Y-up, starting at the origin and facing +Z."""
+    unturn = _about_y(2 * (np.cumsum(features[:, 0]) - features[:, 0]))
+    steps = np.insert(features[:-1, 1:3], 1, 0.0, axis=1)[:, None] @ unturn[1:]
+    path = np.cumsum(np.concatenate([np.zeros((1, 1, 3)), steps]), axis=0)
+    others = features[:, 4 : 4 + 3 * (_JOINTS - 1)].reshape(len(features), -1, 3)
+    return np.concatenate([features[:, 3, None, None] * _Y, others], axis=1) @ unturn + path
+
+
+def stretch(features: Features) -> Float[np.ndarray, "frame bone"]:
+    """By what fraction each bone's length is off the standard one."""
+    joints = joints_of(features)
+    return np.abs(np.linalg.norm(joints[:, 1:] - joints[:, _PARENTS], axis=-1) / _BONES_M - 1)
+
+
+def decode(features: Features, rest_joints: RestJoints) -> tuple[np.ndarray, np.ndarray]:
+    """Rotation vectors and a pelvis path, Z-up, that point a body's bones as the features do.
+
+    Knees and elbows bend about their hinges. Other twists, the head and the wrists stay at rest.
+    """
+    joints = joints_of(features)
+    wanted, rest = _directions(joints), _directions(rest_joints[None, :_JOINTS])[0]
+    world, local = np.zeros((2, len(joints), _JOINTS, 3, 3))
+    for joint in range(_JOINTS):
+        bones = np.flatnonzero(joint == _PARENTS)
+        above = world[:, PARENTS[joint]] if joint else np.eye(3)
+        if len(bones) > 1:
+            world[:, joint] = _best_fit(rest[bones], wanted[:, bones])
+        elif len(bones):
+            world[:, joint] = _swings(above @ rest[bones[0]], wanted[:, bones[0]]) @ above
+        else:
+            world[:, joint] = above
+        if joint in _HINGES:
+            (bone,), (lower,) = bones, np.flatnonzero(bones[0] + 1 == _PARENTS)
+            hinge = world[:, joint] @ _HINGES[joint]
+            world[:, joint] = _twist(wanted[:, bone], wanted[:, lower], hinge) @ world[:, joint]
+        local[:, joint] = (above.mT if joint else Y_UP_TO_Z_UP) @ world[:, joint]
+    vectors = Rotation.from_matrix(local.reshape(-1, 3, 3)).as_rotvec().reshape(-1, _JOINTS, 3)
+    return vectors, joints[:, 0] @ Y_UP_TO_Z_UP.T * _leg_m(rest_joints) / _LEG_M
+
+
+def _facing_z(joints: Joints) -> Joints:
+    """Turned so that the first frame does."""
+    left, right = joints[0, anatomy.HIPS] + joints[0, _SHOULDERS]
+    ahead = np.cross(left - right, _Y)
+    return joints @ _about_y(np.arctan2(ahead[:1], ahead[2:]))[0]
+
+
+def _directions(joints: Joints) -> Float[np.ndarray, "frame bone 3"]:
+    return _unit(joints[:, 1:] - joints[:, _PARENTS])
+
+
+def _leg_m(rest_joints: RestJoints) -> float:
+    leg = rest_joints[[anatomy.HIPS[1], anatomy.KNEES[1], anatomy.ANKLES[1]]]
+    return float(np.linalg.norm(np.diff(leg, axis=0), axis=1).sum())
+
+
+def _unit(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape 3"]:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def _about_y(angles_rad: Float[np.ndarray, "frame"]) -> Float[np.ndarray, "frame 3 3"]:
+    return Rotation.from_rotvec(angles_rad[:, None] * _Y).as_matrix()
+
+
+def _swings(starts: np.ndarray, ends: np.ndarray) -> Float[np.ndarray, "*shape 3 3"]:
+    """The shortest turns between unit vectors. Opposite ones get some half turn."""
+    axes, cosines = np.cross(starts, ends), np.sum(starts * ends, axis=-1, keepdims=True)
+    axes = np.where(cosines < 1e-12 - 1, np.cross(starts, [0.6, 0.48, 0.64]), axes)
+    quaternions = np.concatenate([axes, 1 + cosines], axis=-1)
+    return Rotation.from_quat(quaternions.reshape(-1, 4)).as_matrix().reshape(*starts.shape, 3)
+
+
+def _best_fit(
+    starts: Float[np.ndarray, "bone 3"], ends: Float[np.ndarray, "frame bone 3"]
+) -> Float[np.ndarray, "frame 3 3"]:
+    left, _, right = np.linalg.svd(ends.mT @ starts)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[:, None]
+    return left @ right
+
+
+def _twist(upper: np.ndarray, lower: np.ndarray, hinge: np.ndarray) -> np.ndarray:
+    """About the upper bone, to bring the hinge square to the limb. A straight limb needs none."""
+    normal = np.cross(upper, lower)
+    sine, cosine = np.sum(np.cross(hinge, normal) * upper, 1), np.sum(hinge * normal, 1)
+    angles = np.arctan2(sine, cosine + _STRAIGHT_SINE * (1 - np.linalg.norm(normal, axis=1)))
+    return Rotation.from_rotvec(angles[:, None] * upper).as_matrix()
