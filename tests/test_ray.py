@@ -2,11 +2,14 @@
 
 import sys
 import tempfile
+import types
 
 import pytest
 
 from helpers import optional
 from jobs import PAIRS, assert_same_dataset, finish, journalled, launch, wait_until
+from mpxjax.dataset.cluster import _Crew
+from mpxjax.dataset.plan import Plan, Task
 
 SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray otherwise swaps loopback for the LAN's address.
@@ -70,3 +73,52 @@ def test_without_the_extra_the_message_names_it(command, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     status, _, errors = command(f"--out={tmp_path}", "--ray=127.0.0.1:6379")
     assert status == 2 and ".[ray]" in errors
+
+
+class Actors:
+    """Stands in for Ray, with workers that can be killed at exact moments."""
+
+    exceptions = types.SimpleNamespace(RayError=ChildProcessError)
+
+    def __init__(self, dies):
+        self.dies, self.hired = dies, 0
+
+    def remote(self, **_):
+        return lambda _: types.SimpleNamespace(remote=self.hire)
+
+    def hire(self):
+        number, self.hired = self.hired, self.hired + 1
+        return types.SimpleNamespace(
+            **{
+                name: types.SimpleNamespace(remote=lambda *_, name=name: (number, name, object()))
+                for name in ("start", "answer", "work")
+            }
+        )
+
+    def get(self, call):
+        if self.dies(*call[:2]):
+            raise ChildProcessError("gone")
+        return ["done"] * (call[1] == "work"), []
+
+    def wait(self, calls, timeout):
+        return calls, []
+
+    put = kill = staticmethod(lambda value: value)
+
+
+@pytest.mark.parametrize(
+    ("dies", "outcome"),
+    [
+        (lambda number, call: 4 <= number < 8 and call != "start", "done"),
+        (lambda number, call: call == "work", "3 Ray workers died"),
+    ],
+    ids=["a node with idle workers", "a clip that kills each worker"],
+)
+def test_a_parcel_has_three_attempts_on_live_workers(dies, outcome):
+    job = types.SimpleNamespace(refuse=lambda refusal, frames: refusal.reason)
+    parcel = Plan([Task(types.SimpleNamespace(subject="a.bvh"), ["body"], 9)])
+    crew, events = _Crew(Actors(dies), "cpu", job, None, [parcel]), []
+    while crew.parcels_left():
+        crew.hire(8)
+        events += crew.step()
+    assert len(events) == 1 and events[0].startswith(outcome)

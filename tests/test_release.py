@@ -1,6 +1,7 @@
 """Packing, verifying and reading datasets, ours and the published kind."""
 
 import io
+import os
 import pickle
 import shutil
 import tarfile
@@ -13,7 +14,7 @@ import zstandard
 
 import mpxjax
 import reference
-from helpers import degrees_between, read_csv
+from helpers import degrees_between, read_csv, write_amass
 from jobs import CLIPS, PAIRS
 from mpxjax.cli.main import main
 from mpxjax.dataset.access import Store
@@ -121,7 +122,8 @@ def assert_reads_as_the_npz(path, one_run, pairs):
 
 
 def test_every_layout_reads_alike(one_run, release, published):
-    for path in (one_run, release, published, release / "smpl_skeleton/smpl"):
+    inside = [release / name for name in ("smpl_skeleton/smpl", "smpl_skeleton", "dataset.h5")]
+    for path in (one_run, release, published, *inside):
         assert_reads_as_the_npz(path, one_run, PAIRS)
     alone = [
         one_run / f"smpl_skeleton/smpl/{BODY}",
@@ -206,6 +208,8 @@ def repeat_last_line(path):
         (BVH, drop_last_line, "35 rows"),
         (f"smpl_skeleton/shapes/{BODY}.npz", swap(BODY, "grid_h00_g00"), "betas"),
         (f"smpl_skeleton/bvh/{BODY}", shutil.rmtree, "missing"),
+        ("manifest.csv", drop_last_line, "behind the journal"),
+        ("run.json", cut, "damaged"),
         ("manifest.csv", repeat_last_line, "2 times"),
         ("manifest.csv", lambda path: path.unlink(), "missing"),
     ],
@@ -225,12 +229,30 @@ def test_a_fault_in_an_output_is_found(file, damage, message, own_run, command):
         f"smpl_skeleton/bvh/{BODY}.tar.zst",
         f"smpl_skeleton/h5/{BODY}.h5",
         f"viewer/{CLIP}.npz",
+        "dataset.h5",
     ],
 )
 def test_a_fault_in_a_release_is_found(file, damage, release, command, tmp_path):
     damage(shutil.copytree(release, tmp_path / "copy") / file)
     status, _, errors = command(tmp_path / "copy", name="verify")
     assert status == 1 and file.partition(".")[0] in errors
+
+
+def test_a_release_whose_manifest_lost_rows_is_found(published, command):
+    for lines in (PAIRS, 1):
+        rows = (published / "manifest.csv").read_text().splitlines(keepends=True)
+        (published / "manifest.csv").write_text("".join(rows[:lines]))
+        status, _, errors = command(published, name="verify")
+        assert status == 1 and "manifest.csv lacks" in errors
+
+
+def test_a_name_that_is_not_utf8_survives_the_whole_way(walk, command, tmp_path):
+    write_amass(tmp_path / os.fsdecode(b"in/caf\xe9.npz"), walk)
+    flags = f"--motions={tmp_path}/in", "--bodies=1.72m:64kg", "--formats=npz,h5,glb,humanml3d"
+    assert command(*flags, f"--out={tmp_path}/out")[0] == 0
+    assert command(tmp_path / "out", f"--to={tmp_path}/to", name="pack")[0] == 0
+    assert command(tmp_path / "to", name="verify")[0] == 0
+    assert mpxjax.open_dataset(tmp_path / "to")[0].clip == "caf_xe9"
 
 
 def test_a_truncated_download_is_found(published, command):
@@ -253,6 +275,11 @@ def test_packing_loses_nothing(job, own_run, release, command, tmp_path):
     assert (to / "README.md").read_text() == "card"
     for path in release.rglob("*.tar.zst"):
         assert (to / path.relative_to(release)).read_bytes() == path.read_bytes()
+    drop_last_line(own_run / "manifest.csv")
+    assert "behind the journal" in command(own_run, f"--to={tmp_path}/new", name="pack")[2]
+    shutil.rmtree(own_run / "journal")
+    assert command(own_run, name="verify")[0] == 0
+    assert command(own_run, f"--to={own_run}", "--overwrite", name="pack")[0] == 2
     (own_run / BVH).unlink()
-    status, _, errors = command(own_run, f"--to={tmp_path}/new", name="pack")
-    assert status == 1 and BVH in errors and not (tmp_path / "new/manifest.csv").exists()
+    status, _, errors = command(own_run, f"--to={to}", "--overwrite", name="pack")
+    assert status == 1 and BVH in errors and command(to, name="verify")[0] == 0

@@ -82,6 +82,12 @@ def test_a_changed_source_is_redone_and_a_moved_one_is_not(quick, walk, tmp_path
     np.testing.assert_allclose(stored.poses, walk.rotations[1:13].reshape(12, -1), atol=1e-6)
     shutil.copytree(tmp_path / "in", tmp_path / "elsewhere")
     assert quick(motions="elsewhere") == (0, set())
+    write_amass(tmp_path / "elsewhere/a.npz", remake(walk, slice(2, 14)))
+    assert quick(motions="elsewhere") == (0, {"me/a", "you/a"})
+
+
+def test_a_file_that_comes_under_a_second_name_is_pointed_out(quick, tmp_path):
+    assert quick(motions="")[0] == 0 and "is there as a, and is added as in__a" in quick.errors
 
 
 def test_new_labels_and_a_new_shape_file_count_as_changes(quick, walk, tmp_path):
@@ -140,6 +146,12 @@ def test_overwriting_replaces_a_namesake_body(quick, tmp_path):
     assert quick("--overwrite", "--shard=1/4") == (0, {"you/a"})
     rows = [(row["body"], row["status"]) for row in read_csv(tmp_path / "out/manifest.csv")]
     assert rows == [("me", "source"), ("me", "source"), ("you", "optimised")]
+
+
+def test_a_journal_that_another_shard_has_just_deleted_is_passed_over(tmp_path):
+    (tmp_path / "journal").mkdir()
+    (tmp_path / "journal/k-0.jsonl").symlink_to("gone")
+    assert not list(Journal(tmp_path, "k").pairs())
 
 
 def test_a_run_stops_if_other_settings_take_its_folder(quick, tmp_path, monkeypatch):

@@ -38,7 +38,7 @@ def reading(values: flags.FlagValues, model: BodyModel) -> Reading:
     return Reading(
         model=model,
         source_body=load_body(values.source_body, model=model) if values.source_body else None,
-        source_model=user_path(values.source_model) if values.source_model else None,
+        source_model=user_path(values.source_model).absolute() if values.source_model else None,
         source_fps=values.source_fps,
         up_axis=values.up_axis,
         units=values.units,

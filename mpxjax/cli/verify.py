@@ -29,15 +29,17 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     if len(operands) != 1:
         raise InputError("give one folder: an output or a release.")
     runtime.start_runner(runtime.Hardware("cpu"))
-    store = Store(user_path(operands[0]), load_model(values.model))
-    if not store.recipe and not layout.results_root(store.path).is_dir():
-        raise InputError(f"{store.path} is no output folder and no release. Check the path.")
-    _ = store.model
+    path = user_path(operands[0])
+    if not layout.run_path(path).exists() and not layout.results_root(path).is_dir():
+        raise InputError(f"{path} is no output folder and no release. Check the path.")
+    model = load_model(values.model)
     try:
+        store = Store(path, model)
         table, _ = store.manifest, store.bodies
     except InputError as error:
         _log.error("%s", error)
         return 1
+    _ = store.model  # The wrong one is a wrong call, and no fault of each pair.
 
     pairs, bodies, clips = len(table["body"]), len(set(table["body"])), len(set(table["clip"]))
     frames = int(np.nansum(table["frames"]))

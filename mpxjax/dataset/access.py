@@ -11,6 +11,7 @@ import numpy as np
 from mpxjax._errors import InputError
 from mpxjax.body.model import Betas, BodyModel
 from mpxjax.dataset import layout
+from mpxjax.dataset.journal import Journal
 from mpxjax.dataset.manifest import BETA_COLUMNS, COLUMNS, TEXT_COLUMNS
 from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.shelves import Shelf, find_shelves
@@ -36,6 +37,7 @@ class Store:
         self.path, self._model_given = path, model
         self.recipe = Recipe.read(path)
         """None for a release that mpxjax did not make."""
+        self.is_release = self.recipe is None or self.recipe.packed
 
     @functools.cached_property
     def shelves(self) -> dict[tuple[str, str], Shelf]:
@@ -64,9 +66,19 @@ class Store:
                 columns = tuple(column for column in columns if column in present)
             return read_own_table(path, columns, TEXT_COLUMNS)
 
+    def check_manifest_is_current(self) -> None:
+        """A run that was killed, or is still at work, has finished pairs that it has not listed."""
+        if self.recipe and layout.journal_folder(self.path).is_dir():
+            journal = Journal(self.path, self.recipe.key)
+            listed = set(zip(self.manifest["body"], self.manifest["clip"], strict=True))
+            if listed != {pair for pair in journal.pairs() if journal.has(*pair)}:
+                raise InputError(
+                    f"{self.path}: manifest.csv is behind the journal. Let the job run to its end."
+                )
+
     def betas(self, body: str) -> Betas:
         """As float32 holds them."""
-        if not layout.table_path(self.path, "bodies").exists() and self.recipe is None:
+        if not layout.table_path(self.path, "bodies").exists() and self.is_release:
             with about(path := layout.shape_path(self.path, body)), open_npz(path) as file:
                 return file.numbers("betas").ravel()
         rows = np.flatnonzero(self.bodies["body"] == body)
@@ -146,7 +158,9 @@ def open_dataset(path: str | os.PathLike[str], *, model: ModelLike = None) -> Da
     Raises:
         InputError: if there are no results at the path.
     """
-    return Dataset(Store(user_path(path).absolute(), model))
+    place = user_path(path).absolute()
+    is_inside = place in (layout.results_root(place.parent), layout.links_path(place.parent))
+    return Dataset(Store(place.parent if is_inside and place.exists() else place, model))
 
 
 def _rows_at_hand(store: Store) -> Columns:
@@ -154,12 +168,11 @@ def _rows_at_hand(store: Store) -> Columns:
     shelves = {body: shelf for body, _ in store.shelves if (shelf := store.readable_shelf(body))}
     if not shelves:
         raise InputError(f"{store.path} holds no results as npz, HDF5 or BVH. Check the path.")
-    if store.recipe or layout.table_path(store.path, "manifest").exists():
+    if not store.is_release or layout.table_path(store.path, "manifest").exists():
         kept = np.array([body in shelves for body in store.manifest["body"]], bool)
         return {column: values[kept] for column, values in store.manifest.items()}
     pairs = []
     for body, shelf in sorted(shelves.items()):
         with about(shelf.path):
-            shelf.check()
             pairs += [(body, clip) for clip in sorted(shelf.clips())]
     return dict(zip(("body", "clip"), np.array(pairs, object).reshape(-1, 2).T, strict=True))

@@ -4,14 +4,17 @@ import collections
 import dataclasses
 import logging
 import logging.handlers
+import signal
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from mpxjax._errors import InputError, Refusal
+from mpxjax._version import VERSION
 from mpxjax.dataset.plan import Plan
 from mpxjax.dataset.run import Event, Job, carry_out
+from mpxjax.solve.method import METHOD_VERSION
 from mpxjax.solve.runner import Runner
 
 _log = logging.getLogger(__name__)
@@ -37,12 +40,13 @@ class Cluster:
             import ray
         except ImportError:
             raise InputError('--ray needs Ray. In the clone, run: pip install ".[ray]"') from None
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError) as error:
-            raise InputError(
-                f"no Ray cluster answers at {address} ({error}). Check --ray."
-            ) from None
+            raise InputError(f"no Ray cluster is at {address} ({error}). Check --ray.") from None
+        if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray puts in its own.
+            signal.signal(signal.SIGTERM, on_sigterm)
         self._ray, self._most_workers = ray, most_workers or sys.maxsize
         offered = [name for name in _RESOURCES if ray.cluster_resources().get(_RESOURCES[name])]
         self.platform = platform or next(iter(offered), "cpu")
@@ -98,8 +102,8 @@ class _Crew:
         self._queue = collections.deque(map(_Parcel, parcels))
         self._idle: list[Any] = []
         self._calls: dict[Any, tuple[Any, _Parcel | None]] = {}
-        """The worker of each call that is under way, and its parcel unless it is starting."""
-        self._failed_starts = 0
+        """The worker of each call that is under way, and its parcel if it has one."""
+        self._failed_starts = self._most_hired = 0
 
     def parcels_left(self) -> int:
         return len(self._queue) + sum(parcel is not None for _, parcel in self._calls.values())
@@ -108,6 +112,7 @@ class _Crew:
         return any(parcel for _, parcel in self._calls.values())
 
     def hire(self, workers: int) -> None:
+        self._most_hired = max(self._most_hired, workers)
         for _ in range(workers - len(self._calls) - len(self._idle)):
             worker = self._worker_class.remote()
             self._calls[worker.start.remote(*self._start_arguments)] = worker, None
@@ -126,11 +131,10 @@ class _Crew:
     def _collect(self, call: Any, worker: Any, parcel: _Parcel | None) -> Iterator[Event]:
         try:
             events, messages = self._ray.get(call)
-        except self._ray.exceptions.RayTaskError as error:
-            # A full disk or a wrong call would meet every worker alike.
-            is_plain = isinstance(error.cause, InputError | OSError)
-            raise error.cause if is_plain else error from None
         except self._ray.exceptions.RayError as error:
+            # A full disk or a wrong call would meet every worker alike.
+            if isinstance(cause := getattr(error, "cause", None), InputError | OSError):
+                raise cause from None
             self._ray.kill(worker)
             yield from self._after_death(parcel, str(error).strip().splitlines()[-1])
             return
@@ -142,9 +146,13 @@ class _Crew:
 
     def _after_death(self, parcel: _Parcel | None, cause: str) -> Iterator[Event]:
         _log.warning("A Ray worker died: %s", cause)
+        # Idle workers may have shared its node, and must not use up the parcel's attempts.
+        for worker in self._idle:
+            self._calls[worker.answer.remote()] = worker, None
+        self._idle.clear()
         if parcel is None:
             self._failed_starts += 1
-            if self._failed_starts >= _ATTEMPTS * (len(self._calls) + len(self._idle) + 1):
+            if self._failed_starts >= _ATTEMPTS * self._most_hired:
                 raise InputError(
                     f"Ray workers cannot start ({cause}). Install mpxjax on each node."
                 )
@@ -167,11 +175,16 @@ class _Worker:
     """Keeps its compiled programs and its bodies from one parcel to the next."""
 
     def start(self, job: Job, start_runner: Callable[[], Runner]) -> _Answer:
+        if job.recorder.recipe.method_version != METHOD_VERSION:
+            raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
         job.recorder.check_folder()
         self._job, self._runner = job, start_runner()
         self._logged = logging.handlers.BufferingHandler(sys.maxsize)
         logging.getLogger("mpxjax").addHandler(self._logged)
         logging.getLogger("mpxjax").setLevel(logging.INFO)
+        return self.answer()
+
+    def answer(self) -> _Answer:
         return [], []
 
     def work(self, plan: Plan) -> _Answer:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,16 @@ from mpxjax._errors import InputError
 from mpxjax.dataset import journal, layout, manifest
 from mpxjax.dataset.inputs import Entry
 from mpxjax.dataset.journal import Journal
-from mpxjax.dataset.plan import Plan, Task
+from mpxjax.dataset.manifest import TableRow
+from mpxjax.dataset.plan import Plan
 from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.recorder import Recorder, next_version, reading_digest
 from mpxjax.formats import exports
 from mpxjax.formats.bodies import Target
 from mpxjax.formats.files import DRAFT_ENDING, draft_prefix, visible_names
 from mpxjax.formats.reading import Reading
+
+_log = logging.getLogger(__name__)
 
 _SAME_BETAS = 1e-4
 _ABANDONED_S = 3600
@@ -42,22 +46,39 @@ class OutputFolder:
         self._entries, self._targets = entries, targets
         self._check_tables_are_ours()
         self._found = Recipe.read(path)
+        if self._found and self._found.packed:
+            raise InputError(f"{path} is a release. Choose another --out.")
         self.difference = self._found.difference(recipe) if self._found else ""
         """What the results that this job replaces were made with; empty if it replaces none."""
         if self.difference:
             self._check_replacing()
         self._journal = Journal(path, recipe.key)
+        self._moved: list[TableRow] = []
+        """New rows for the sources that are only in another place, or have other times."""
         self._new_bodies = {target.name for target in targets if not self._has_body(target)}
 
     def remaining(self, plan: Plan, reading: Reading) -> Plan:
         """The plan without the pairs whose rows and files are there."""
         sources = set(visible_names(layout.sources_folder(self._path)))
         is_whole = functools.cache(self._whole_clips)
+        names = {row["file"]: clip for clip, row in self._journal.sources.items() if row["file"]}
         tasks = []
         for task in plan.tasks:
             name = task.entry.name
             task = dataclasses.replace(task, known=self._journal.sources.get(name))
-            if _is_unchanged(task, reading):
+            origin = task.entry.origin
+            if not task.known and origin.place in names:
+                _log.warning(
+                    "%s is there as %s, and is added as %s.",
+                    task.entry.subject,
+                    names[origin.place],
+                    name,
+                )
+            if task.known and _is_unchanged(task.entry, task.known, reading):
+                if (
+                    row := task.known | {"file": origin.place, "stamp": origin.stamp}
+                ) != task.known:
+                    self._moved.append(row)
                 missing = [target for target in task.targets if name not in is_whole(target.name)]
                 is_stored = f"{name}.npz" in sources
                 if is_stored and not missing and task.entry.subject not in self._journal.refused:
@@ -69,7 +90,7 @@ class OutputFolder:
     def start(self, plan: Plan, reading: Reading, refused_now: set[str]) -> Recorder:
         """Makes the folder this job's, and stores the bodies."""
         if self._found and self.difference:
-            self._remove_old(self._found)
+            self._remove_old(self._found, plan)
         if self.difference or not self._found:
             layout.journal_folder(self._path).mkdir(parents=True, exist_ok=True)
             self._recipe.write(self._path)
@@ -94,6 +115,8 @@ class OutputFolder:
                 row = manifest.body_row(target) | {"version": versions[target.name]}
                 recorder.pen.put("bodies", row)
             recorder.clear_refusal(target.subject)
+        for row in self._moved:
+            recorder.pen.put("sources", row)
         # An archive or a folder that was refused as a whole can be read now.
         holders = {str(up) for entry in self._entries for up in PurePath(entry.subject).parents}
         for subject in holders - refused_now:
@@ -145,14 +168,16 @@ class OutputFolder:
             clips = {clip for clip in clips if layout.result_name(clip, kind) in names}
         return clips
 
-    def _remove_old(self, old: Recipe) -> None:
-        """Deletes nothing that this job writes, since another of its shards may be ahead."""
+    def _remove_old(self, old: Recipe, plan: Plan) -> None:
+        """Deletes nothing that this job's other shards write, since they may be ahead."""
+        ours = {(target.name, task.entry.name) for task in plan.tasks for target in task.targets}
         record, root = Journal(self._path, old.key), self._path
         clips, bodies = ({each.name for each in part} for part in (self._entries, self._targets))
         layout.table_path(root, "manifest").unlink(missing_ok=True)
         for body, clip in record.pairs():
             for kind in old.formats:
-                if not (body in bodies and clip in clips and kind in self._recipe.formats):
+                is_in_job = body in bodies and clip in clips and kind in self._recipe.formats
+                if (body, clip) in ours or not is_in_job:
                     layout.result_path(root, body, clip, kind).unlink(missing_ok=True)
         for body in record.bodies.keys() - bodies:
             layout.shape_path(root, body).unlink(missing_ok=True)
@@ -181,9 +206,9 @@ class OutputFolder:
             yield from folder.rglob(pattern)
 
 
-def _is_unchanged(task: Task, reading: Reading) -> bool:
-    known, origin = task.known, task.entry.origin
-    if known is None or known["read_as"] != reading_digest(task.entry, reading):
+def _is_unchanged(entry: Entry, known: TableRow, reading: Reading) -> bool:
+    origin = entry.origin
+    if known["read_as"] != reading_digest(entry, reading):
         return False
     with contextlib.suppress(InputError):
         return known["stamp"] == origin.stamp or known["content"] == origin.digest()

@@ -134,7 +134,9 @@ def find_clips(
 def clip_name(relative: PurePath) -> str:
     """Joins the parts with `__`, leaving out folders whose name the stem already contains."""
     folders = [folder for folder in relative.parent.parts if folder not in relative.stem]
-    return re.sub(r"[\\\x00-\x1f]", "_", "__".join([*folders, relative.stem]))
+    # A table can hold no bytes that are not UTF-8, so those are spelt out.
+    name = os.fsencode("__".join([*folders, relative.stem])).decode(errors="backslashreplace")
+    return re.sub(r"[\\\x00-\x1f]", "_", name)
 
 
 def _read(fetch: Callable[[], Content], name: str, labels: Labels, reading: Reading) -> Clip:

@@ -4,6 +4,7 @@ Each process appends to a file of its own, so shards share a folder without lock
 that is killed loses at most its last line.
 """
 
+import contextlib
 import json
 import sys
 import threading
@@ -67,7 +68,8 @@ class Journal:
     def refresh(self) -> None:
         """Takes in what has been appended since."""
         for path in self._folder.glob(f"{self._key}-*.jsonl"):
-            self._read(path)
+            with contextlib.suppress(FileNotFoundError):  # Another shard is overwriting, too.
+                self._read(path)
         self.bodies, self.sources, self.refused = (
             {key: row for key, (_, row) in self._records[table].items() if len(row) > 1}
             for table in _KEY_COLUMNS

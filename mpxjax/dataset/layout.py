@@ -59,6 +59,10 @@ def preview_path(root: Path, clip: str) -> Path:
     return previews_folder(root) / f"{clip}.npz"
 
 
+def links_path(root: Path) -> Path:
+    return root / "dataset.h5"
+
+
 def table_path(root: Path, table: str) -> Path:
     return root / f"{table}.csv"
 

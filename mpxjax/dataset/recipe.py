@@ -23,12 +23,14 @@ class Recipe:
     method_version: int
     body_model: dict[str, str]
     settings: dict[str, Any]
+    packed: bool
+    """Whether the folder is a release."""
 
     @classmethod
     def of(cls, model: BodyModel, settings: dict[str, Any]) -> Self:
         named = {"name": model.name, "digest": model.digest}
         as_stored = json.loads(json.dumps(settings))  # A tuple is not equal to its list.
-        return cls(FORMAT_VERSION, VERSION, METHOD_VERSION, named, as_stored)
+        return cls(FORMAT_VERSION, VERSION, METHOD_VERSION, named, as_stored, packed=False)
 
     @classmethod
     def read(cls, root: Path) -> Self | None:
@@ -43,7 +45,7 @@ class Recipe:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{path} was not written by mpxjax. Choose another folder.") from None
+            raise InputError(f"{path} is damaged or not ours. Choose another folder.") from None
         version = stored["format_version"]
         raise InputError(f"{root}: its format version {version} is newer. Upgrade mpxjax.")
 

@@ -1,5 +1,6 @@
 """Packs an output folder as a release: few files, in the specification's layout."""
 
+import dataclasses
 import functools
 import shutil
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,6 @@ from mpxjax.formats.files import about, opened, whole_file
 from mpxjax.formats.indexed_archives import write_archive
 from mpxjax.formats.previews import write_preview
 
-_LINKS = "dataset.h5"
 _TABLES = ("bodies", "manifest")
 
 
@@ -47,8 +47,9 @@ class Packing:
 
     def run(self, threads: int) -> Iterator[None]:
         """Yields after each step. The manifest comes last, so a release that has one is whole."""
+        self._check_complete()
         self._clear()
-        self._stored.recipe.write(self._to)
+        dataclasses.replace(self._stored.recipe, packed=True).write(self._to)
         for body in self._stored.bodies["body"]:
             shape = _read(layout.shape_path(self._stored.path, body))
             _write(layout.shape_path(self._to, body), shape)
@@ -59,7 +60,7 @@ class Packing:
             pool.shutdown(cancel_futures=True)
         if "h5" in self._stored.recipe.formats:
             files = {body: self._packed_path(body, "h5") for body in self._clips}
-            hdf5.write_links(self._to / _LINKS, files)
+            hdf5.write_links(layout.links_path(self._to), files)
         for name, content in self._tables.items():
             _write(layout.table_path(self._to, name), content)
 
@@ -67,19 +68,36 @@ class Packing:
         to = self._to
         if to.exists() and not to.is_dir():
             raise InputError(f"{to} is a file. Give a folder as --to.")
-        if layout.journal_folder(to).exists():
+        if any(self._stored.path.resolve().is_relative_to(p.resolve()) for p in self._own_paths()):
+            raise InputError(f"a release in {to} would replace its source. Choose another --to.")
+        recipe = Recipe.read(to)
+        if recipe and not recipe.packed:
             raise InputError(f"{to} is an output folder. Choose another --to.")
         taken = [path for path in self._own_paths() if path.exists()]
-        if taken and Recipe.read(to) is None:
+        if taken and not recipe:
             raise InputError(f"{taken[0]} would be overwritten. Move it, or choose another --to.")
         if layout.table_path(to, "manifest") in taken and not overwrite:
             raise InputError(f"{to} holds a release. Choose another --to, or pass --overwrite.")
+
+    def _check_complete(self) -> None:
+        """Before an earlier release is given up."""
+        self._stored.check_manifest_is_current()
+        for body, clips in self._clips.items():
+            for kind in self._stored.recipe.formats:
+                shelf = self._shelf(body, kind)
+                if missing := set(clips) - set(shelf.clips()):
+                    raise InputError(
+                        f"{shelf.subject(min(missing))} is missing. Run the job again."
+                    )
+
+    def _shelf(self, body: str, kind: str) -> Shelf:
+        return Shelf(layout.format_folder(self._stored.path, kind) / body, body, kind)
 
     def _own_paths(self) -> list[Path]:
         """Anything else in the folder, such as a dataset card, is left alone."""
         tables = [layout.table_path(self._to, name) for name in reversed(_TABLES)]
         folders = [layout.results_root(self._to), layout.previews_folder(self._to)]
-        return [*tables, self._to / _LINKS, *folders]
+        return [*tables, layout.links_path(self._to), *folders]
 
     def _clear(self) -> None:
         for path in self._own_paths():
@@ -89,7 +107,7 @@ class Packing:
 
     def _pack_body(self, body: str, kind: str) -> None:
         stored, clips, path = self._stored, self._clips[body], self._packed_path(body, kind)
-        shelf = Shelf(layout.format_folder(stored.path, kind) / body, body, kind)
+        shelf = self._shelf(body, kind)
         if kind == "h5":
             samples = (stored.sample(body, clip, shelf=shelf) for clip in clips)
             hdf5.write_hdf5(path, samples, stored.model.identity)

@@ -9,7 +9,7 @@ from mpxjax._errors import InputError
 from mpxjax.dataset import layout
 from mpxjax.formats import archives, hdf5
 from mpxjax.formats.files import Content, about, visible_names
-from mpxjax.formats.indexed_archives import open_archive
+from mpxjax.formats.indexed_archives import member_names, open_archive
 from mpxjax.formats.samples import AGAIN
 
 
@@ -47,7 +47,7 @@ class _InArchive(Shelf):
         archive = open_archive(self.path)
         # Nearly every archive names its members so, which spares a look at them all.
         name = f"{self.body}/{layout.result_name(clip, self.kind)}"
-        if name not in archive.places and clip not in self._members:
+        if name not in archive.places and (archive.damage or clip not in self._members):
             raise InputError(archive.damage or f"the archive lacks it. {AGAIN}")
         return archive.read(name if name in archive.places else self._members[clip])
 
@@ -57,7 +57,7 @@ class _InArchive(Shelf):
 
     @functools.cached_property
     def _members(self) -> dict[str, str]:
-        names = open_archive(self.path).places
+        names = member_names(self.path)
         return {clip: name for name in names if (clip := self._clip_in(PurePosixPath(name).name))}
 
 
@@ -91,11 +91,11 @@ def find_shelves(root: Path) -> dict[tuple[str, str], Shelf]:
 
 
 def _holding_results(paths: list[Path]) -> list[Shelf]:
-    shelves = [shelf for path in paths for shelf in _shelves_at(path, layout.READABLE)]
-    for shelf in shelves:
+    holding = []
+    for shelf in (shelf for path in paths for shelf in _shelves_at(path, layout.READABLE)):
         with about(shelf.path):
-            shelf.check()
-    return [shelf for shelf in shelves if shelf.clips()]
+            holding += [shelf] * bool(shelf.body != "shapes" and shelf.clips())
+    return holding
 
 
 def _children(folder: Path) -> list[Path]:

@@ -29,9 +29,9 @@ class StoredOutput(Store):
     def __init__(self, path: Path, model: BodyModel) -> None:
         if not layout.run_path(path).is_file():
             raise InputError(f"{path}: it has no run.json. Give a folder that mpxjax wrote.")
-        if layout.previews_folder(path).is_dir() and not layout.sources_folder(path).is_dir():
-            raise InputError(f"{path} is a release. Give the folder that it was packed from.")
         super().__init__(path, model)
+        if self.recipe.packed:
+            raise InputError(f"{path} is a release. Give the folder that it was packed from.")
 
     @functools.cached_property
     def refused(self) -> Columns:

@@ -18,7 +18,7 @@ from mpxjax.dataset.access import Store
 from mpxjax.dataset.manifest import grouped
 from mpxjax.dataset.shelves import Shelf
 from mpxjax.dataset.workers import in_processes
-from mpxjax.formats import features, gltf
+from mpxjax.formats import features, gltf, hdf5
 from mpxjax.formats.files import Content, about, opened
 from mpxjax.formats.npz import open_npz
 from mpxjax.formats.previews import read_preview
@@ -68,7 +68,14 @@ def _check_shared_files(store: Store) -> Report:
         for (body, clip), count in counts.items()
         if count > 1
     ]
-    if layout.journal_folder(store.path).is_dir():
+    if not counts:
+        report.faults.append("manifest.csv lists no pairs. Run the job, or download it again.")
+    if store.is_release:
+        unlisted = {body for body, _ in store.shelves} - set(table["body"])
+        report.faults += [f"manifest.csv lacks {body}. {AGAIN}" for body in sorted(unlisted)]
+    else:
+        with report.noting_faults():
+            store.check_manifest_is_current()
         for clip in sorted(set(table["clip"])):
             with report.noting_faults(), about(path := layout.source_path(store.path, clip)):
                 _read_all(path)
@@ -85,6 +92,8 @@ def _check_body(store: Store, job: tuple[str, Sequence[int]]) -> Iterator[Report
     for kind in store.recipe.formats if store.recipe else ("npz", "bvh"):
         with shared.noting_faults():
             shelves[kind] = _whole_shelf(store, body, kind)
+            if store.is_release:
+                _check_listed(store, shelves[kind], set(store.manifest["clip"][rows]))
     if betas is None or not shelves:
         shared.frames = int(np.nansum(store.manifest["frames"][rows]))
     yield shared
@@ -100,6 +109,16 @@ def _whole_shelf(store: Store, body: str, kind: str) -> Shelf:
     with about(shelf.path):
         shelf.check()
     return shelf
+
+
+def _check_listed(store: Store, shelf: Shelf, listed: set[str]) -> None:
+    """An output may hold files that are no longer current, but a release may not."""
+    if unlisted := set(shelf.clips()) - listed:
+        raise InputError(f"manifest.csv lacks {min(unlisted)} on {shelf.body}. {AGAIN}")
+    if shelf.kind == "h5":
+        with about(links := layout.links_path(store.path)):
+            if set(hdf5.clips_in(links, shelf.body)) != set(shelf.clips()):
+                raise InputError(f"it does not lead to {shelf.body}. {AGAIN}")
 
 
 class _Pair:
@@ -118,7 +137,7 @@ class _Pair:
                 with self._report.noting_faults():
                     check(shelves[kind])
         store = self._store
-        is_packed = store.recipe and not layout.journal_folder(store.path).is_dir()
+        is_packed = store.recipe and store.recipe.packed
         if is_packed and not self._report.faults and set(layout.READABLE) & set(shelves):
             with self._report.noting_faults():
                 self._preview(self._parameters or store.sample(self._body, self._clip))

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 _SIZE = re.compile(r"(\d+\.?\d*)\s*m\s*:\s*(\d+\.?\d*)\s*kg", re.IGNORECASE)
 _PARTICIPANT = re.compile(r"[pb]\d\d")
-_UNSAFE_NAME = re.compile(r'^\.|^$|[\x00-\x1f/\\:*?"<>|]|.{101}')
+_UNSAFE_NAME = re.compile(r'^\.|^$|[\x00-\x1f\ud800-\udfff/\\:*?"<>|]|.{101}')
 _KINDS = {"captured": "captured", "real": "captured", "grid": "grid", "custom": "custom"}
 _NAME_COLUMNS = ("body", "name")
 _HEIGHT_COLUMNS = {"height_m": 1.0, "height": 1.0, "height_cm": 0.01}

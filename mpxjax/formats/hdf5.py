@@ -25,7 +25,7 @@ def write_hdf5(path: Path, samples: Iterable[Sample], body_model: str) -> None:
     with _writing(path) as file:
         file.attrs["body_model"] = body_model
         for sample in samples:
-            group = file.create_group(_place(sample.body, sample.clip))
+            group = file.create_group(f"{sample.body}/{sample.clip}")
             group.attrs["mocap_frame_rate"] = sample.fps
             group.attrs["betas"] = sample.betas
             # Chunks of one size would pad a short clip's last one by more than it holds.
@@ -40,25 +40,20 @@ def write_links(path: Path, files: Mapping[str, Path]) -> None:
     with _writing(path) as file:
         for body, target in files.items():
             below = target.relative_to(path.parent).as_posix()
-            file[_place(body)] = h5py.ExternalLink(below, _place(body))
+            file[body] = h5py.ExternalLink(below, body)
 
 
 def read_hdf5(content: Content, body: str, clip: str, frames: slice) -> Sample:
     """Only the chunks that hold these frames are read."""
     with _reading(content) as file:
-        group = file[_place(body, clip)]
+        group = file[body][clip]
         fps, betas = float(group.attrs["mocap_frame_rate"]), group.attrs["betas"]
         return Sample(body, clip, fps, group["poses"][frames], group["trans"][frames], betas)
 
 
 def clips_in(path: Path, body: str) -> list[str]:
     with _reading(path) as file:
-        return list(file[_place(body)]) if _place(body) in file else []
-
-
-def _place(*names: str) -> str:
-    """A file's name may hold bytes that are not UTF-8. They are spelt as in the tables."""
-    return "/".join(names).encode(errors="backslashreplace").decode()
+        return list(file[body]) if body in file else []
 
 
 @contextlib.contextmanager

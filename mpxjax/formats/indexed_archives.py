@@ -59,10 +59,21 @@ def write_archive(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
 
 
 def open_archive(path: Path) -> Archive:
+    """A failure to write the temporary file is an `OSError`, and no fault of the archive."""
+    key = _cache_key(path)
+    return _indexed(*key) or _spooled(*key)
+
+
+def member_names(path: Path) -> Iterable[str]:
+    """At the cost of one pass and no temporary file, if there is no index."""
+    key = _cache_key(path)
+    return indexed.places if (indexed := _indexed(*key)) else _listed(*key)
+
+
+def _cache_key(path: Path) -> tuple[Path, object]:
     with archives.reporting_damage():
         status = path.stat()
-        key = path.absolute(), (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return _indexed(*key) or _spooled(*key)
+    return path.absolute(), (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 class _Indexed:
@@ -115,9 +126,17 @@ def _indexed(path: Path, _stamp: object) -> _Indexed | None:
     return None
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=2)
 def _spooled(path: Path, _stamp: object) -> _Spooled:
-    return _Spooled(path)
+    try:
+        return _Spooled(path)
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror} in TMPDIR", tempfile.gettempdir()) from None
+
+
+@functools.lru_cache(maxsize=2)
+def _listed(path: Path, _stamp: object) -> list[str]:
+    return [name for name, _, _ in archives.members(path)]
 
 
 def _decompress(frame: bytes) -> bytes:
