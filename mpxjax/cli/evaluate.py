@@ -1,7 +1,6 @@
 """Score an output folder on the skinned mesh."""
 
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.analysis.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
-from mpxjax.cli import progress, runtime, stored_flags
+from mpxjax.cli import capture_flags, progress, runtime, stored_flags
 from mpxjax.dataset.manifest import COLUMNS
 from mpxjax.dataset.stored import StoredOutput
 from mpxjax.formats.files import user_path
@@ -75,10 +74,7 @@ def _table_path(stored: StoredOutput, out: str | None) -> Path:
     own_tables = {(stored.path / f"{name}.csv").resolve() for name in COLUMNS}
     if table.suffix.lower() != ".csv" or table.is_dir() or table.resolve() in own_tables:
         raise InputError(f"{table} cannot be --out. Give a .csv file that retarget did not write.")
-    folder = next(folder for folder in table.absolute().parents if folder.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{folder} is not a folder that can be written to. Give another --out.")
-    return table
+    return capture_flags.check_writable(table)
 
 
 def _chosen_pairs(

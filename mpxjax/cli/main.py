@@ -11,7 +11,19 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import console, evaluate, inspect, pack, render, report, retarget, verify, view
+from mpxjax.cli import (
+    console,
+    evaluate,
+    gait_attribute,
+    gait_describe,
+    inspect,
+    pack,
+    render,
+    report,
+    retarget,
+    verify,
+    view,
+)
 
 _COMMANDS = {
     "retarget": retarget,
@@ -22,7 +34,10 @@ _COMMANDS = {
     "evaluate": evaluate,
     "pack": pack,
     "verify": verify,
+    "gait describe": gait_describe,
+    "gait attribute": gait_attribute,
 }
+_HELP = {"--help", "-h"}
 _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
 
 
@@ -35,10 +50,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name == "--version":
         print(f"mpxjax {VERSION}")
         return 0
-    if name in ("--help", "-h"):
+    family = [known for known in _COMMANDS if known.startswith(f"{name} ")]
+    if family and rest and rest[0] not in _HELP:
+        name = f"{name} {rest.pop(0)}"
+    elif family or name in _HELP:
         print("Usage: mpxjax COMMAND [--flag=value ...]\n")
-        for known, command in _COMMANDS.items():
-            print(f"  {known:10} {command.__doc__}")
+        for known in family or _COMMANDS:
+            print(f"  {known:15} {_COMMANDS[known].__doc__}")
         print("\nmpxjax COMMAND --help lists a command's flags.")
         return 0
     try:
@@ -73,7 +91,7 @@ def _run(name: str, arguments: list[str]) -> int:
     # A registry of its own keeps these flags out of any program that imports mpxjax.
     values = flags.FlagValues()
     command.define_flags(values)
-    if {"--help", "-h"} & set(arguments):
+    if _HELP & set(arguments):
         print(f"Usage: mpxjax {name} [--flag=value ...] {command.OPERANDS}\n\n{command.__doc__}\n")
         print(console.describe_flags(values))
         return 0
@@ -89,6 +107,8 @@ def _run(name: str, arguments: list[str]) -> int:
             flag.value == "" or (isinstance(flag.value, list) and not any(flag.value))
         ):
             raise InputError(f"--{flag.name} is empty. Give a value, or leave the flag out.")
+    if operands and not command.OPERANDS:
+        raise InputError(f"{operands[0]!r} is no flag. Write --flag=value, with commas in a list.")
     return command.run(values, operands)
 
 

@@ -77,8 +77,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
-    if operands:
-        raise InputError(f"{operands[0]!r} is no flag. Write --flag=value, with commas in a list.")
     with _devices(values) as (description, do):
         return _retarget(values, description, do)
 

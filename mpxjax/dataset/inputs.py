@@ -88,7 +88,7 @@ def demo_entries() -> list[Entry]:
 
 
 def find_clips(
-    items: Iterable[str], out: Path, table: LabelTable | None = None
+    items: Iterable[str], out: Path | None, table: LabelTable | None = None
 ) -> tuple[list[Entry], list[Refusal]]:
     """The clips in an order that every machine agrees on, and the files that are ruled out already.
 
@@ -167,16 +167,16 @@ def _digest(contents: Iterable[Content]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _search(items: Iterable[str], out: Path) -> Iterator[_Found | Refusal]:
-    seen = set()
+def _search(items: Iterable[str], out: Path | None) -> Iterator[_Found | Refusal]:
+    seen, avoided = set(), {out.resolve()} if out else set()
     for item in items:
         given = user_path(item)
         if not given.exists():
             raise InputError(f"{item}: there is no such file or folder. Check --motions.")
-        if given.resolve() == out.resolve():
+        if given.resolve() in avoided:
             raise InputError(f"{item} is both --motions and --out. Choose another --out.")
         is_named = not given.is_dir()
-        for path in [given] if is_named else _walk(given, {out.resolve()}):
+        for path in [given] if is_named else _walk(given, set(avoided)):
             if (real := os.path.realpath(path)) in seen:
                 continue
             seen.add(real)

@@ -70,7 +70,7 @@ def read_table(path: Path, key_columns: Sequence[str]) -> list[Row]:
                 f"line {line} has more cells than the header. "
                 f"Quote any cell that holds {delimiter!r}."
             )
-        if any(cells) and [_column_name(cell) for cell in cells] != header:
+        if any(cells) and [column_name(cell) for cell in cells] != header:
             cells += [""] * (len(header) - len(cells))
             rows.append(Row(line, dict(zip(header, cells, strict=False))))
     return rows
@@ -132,7 +132,7 @@ def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str
     for index, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            header = [_column_name(cell) for cell in cells]
+            header = [column_name(cell) for cell in cells]
             named = [name for name in header if name]
             if len(named) > 1 and set(named) & set(key_columns):
                 if repeated := [name for name in named if named.count(name) > 1]:
@@ -141,7 +141,7 @@ def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str
     raise InputError(f"no header row names a {' or '.join(key_columns)} column. Add one.")
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
 
 

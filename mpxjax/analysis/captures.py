@@ -1,0 +1,43 @@
+"""Reads many clips on all cores, and keeps of each only what a study needs."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+from mpxjax._errors import InputError, Refusal
+from mpxjax.dataset.inputs import Entry
+from mpxjax.dataset.workers import in_processes
+from mpxjax.formats.reading import Reading
+from mpxjax.motion.clip import Clip
+from mpxjax.motion.labels import Labels
+
+Kept = TypeVar("Kept")
+
+_CLIPS_A_JOB = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Capture(Generic[Kept]):
+    name: str
+    labels: Labels
+    kept: Kept
+
+
+def read_captures(
+    entries: Sequence[Entry], reading: Reading, keep: Callable[[Clip], Kept], cores: int
+) -> Iterator[Capture[Kept] | Refusal]:
+    """In the order given. `keep` runs in other processes, and may refuse a clip."""
+    jobs = [entries[at : at + _CLIPS_A_JOB] for at in range(0, len(entries), _CLIPS_A_JOB)]
+    # A worker takes as long to start as a few jobs do.
+    return in_processes(functools.partial(_read, reading, keep), jobs, min(cores, len(jobs) // 4))
+
+
+def _read(
+    reading: Reading, keep: Callable[[Clip], Kept], entries: Sequence[Entry]
+) -> Iterator[Capture[Kept] | Refusal]:
+    for entry in entries:
+        try:
+            yield Capture(entry.name, entry.labels, keep(entry.read(reading)))
+        except InputError as error:
+            yield Refusal(entry.subject, str(error))

@@ -1,0 +1,1 @@
+"""Gait descriptors, and the study of which of them follow the body."""

@@ -1,0 +1,74 @@
+"""Cuts a motion into strides, whichever way it travels."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Float
+from scipy import ndimage, signal
+
+from mpxjax.body import anatomy
+from mpxjax.motion.kinematics import UP, velocity
+
+_TRAVEL_SIGMA_S = 0.3
+_LEAST_SWING_LEGS = 0.15
+_SLOWEST_LEGS_S = 0.15
+_STRIDE_S = (0.3, 3.0)
+_STEPS_IN_A_STRIDE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Stride:
+    """Two steps. Times are in frames, and fall between them."""
+
+    start: float
+    middle: float
+    end: float
+
+    @property
+    def frames(self) -> slice:
+        return slice(round(self.start), round(self.end))
+
+    def ends_of(self, path: Float[np.ndarray, "frame axis"]) -> Float[np.ndarray, "2 axis"]:
+        times = np.arange(len(path))
+        return np.stack([np.interp([self.start, self.end], times, axis) for axis in path.T], axis=1)
+
+
+def find_strides(
+    joints: Float[np.ndarray, "frame joint 3"], leg_m: float, fps: float
+) -> list[Stride]:
+    """A step ends when one ankle is farthest ahead of the other, along the way of travel.
+
+    That is the coordinate method of Zeni et al. (2008), with the other ankle for a reference.
+    Unlike contacts, it needs no threshold of height or speed. Every step starts a stride.
+    """
+    pelvis = joints[:, anatomy.PELVIS, :UP] / leg_m
+    travel = ndimage.gaussian_filter1d(velocity(pelvis, fps), _TRAVEL_SIGMA_S * fps, axis=0)
+    heading = travel / np.maximum(np.linalg.norm(travel, axis=1, keepdims=True), 1e-9)
+    left, right = joints[:, anatomy.ANKLES, :UP].swapaxes(0, 1) / leg_m
+    lead = np.sum((left - right) * heading, axis=1)
+    steps = sorted((time, side) for side in (1, -1) for time in _peaks(side * lead))
+
+    strides = []
+    for index in range(len(steps) - _STEPS_IN_A_STRIDE):
+        times, sides = zip(*steps[index : index + _STEPS_IN_A_STRIDE + 1], strict=True)
+        stride = Stride(*times)
+        seconds = (stride.end - stride.start) / fps
+        length = np.linalg.norm(np.subtract(*stride.ends_of(pelvis)))
+        alternates = sides[0] == -sides[1] == sides[2]
+        if (
+            alternates
+            and _STRIDE_S[0] <= seconds <= _STRIDE_S[1]
+            and length > _SLOWEST_LEGS_S * seconds
+        ):
+            strides.append(stride)
+    return strides
+
+
+def _peaks(values: Float[np.ndarray, "frame"]) -> list[float]:
+    """Each at the top of the parabola through its three frames."""
+    # Low ends let a peak near the start or the end of a short clip stand out as the others do.
+    padded = np.pad(values, 1, constant_values=values.min())
+    frames = signal.find_peaks(padded, prominence=_LEAST_SWING_LEGS)[0] - 1
+    frames = frames[(frames > 0) & (frames < len(values) - 1)]
+    before, at, after = (values[frames + shift] for shift in (-1, 0, 1))
+    return (frames + (before - after) / np.minimum(2 * (before - 2 * at + after), -1e-12)).tolist()

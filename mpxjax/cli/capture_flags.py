@@ -1,0 +1,83 @@
+"""What the commands that study labelled clips share."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from absl import flags
+
+from mpxjax._errors import InputError, Refusal
+from mpxjax.analysis.captures import Capture, Kept, read_captures
+from mpxjax.cli import progress, reading_flags, runtime
+from mpxjax.dataset.inputs import Entry, find_clips
+from mpxjax.formats.files import user_path
+from mpxjax.formats.label_table import LabelTable
+from mpxjax.formats.models import load_model
+from mpxjax.formats.tables import own_table_columns
+from mpxjax.motion.clip import Clip
+
+_log = logging.getLogger(__name__)
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_list(
+        "motions", None, "Files, archives or folders, as for retarget.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "labels",
+        None,
+        "A table: file, and any of performer, style, style_category, traj, content, split.",
+        flag_values=values,
+    )
+    reading_flags.define(values)
+
+
+class Clips:
+    """The clips that the flags name. Making one reads their headers alone."""
+
+    def __init__(self, values: flags.FlagValues) -> None:
+        if values.motions is None:
+            raise InputError("give the clips as --motions.")
+        self.reading = reading_flags.reading(values, load_model(values.model))
+        table = LabelTable(user_path(values.labels)) if values.labels else None
+        self.entries, refusals = find_clips(filter(None, values.motions), None, table)
+        self.refusals = 0
+        for refusal in refusals:
+            self.refuse(refusal)
+
+    def read(self, entries: Sequence[Entry], keep: Callable[[Clip], Kept]) -> list[Capture[Kept]]:
+        captures = []
+        with progress.bar(len(entries), "clips") as bar:
+            for outcome in read_captures(entries, self.reading, keep, runtime.usable_cores()):
+                if isinstance(outcome, Refusal):
+                    self.refuse(outcome)
+                else:
+                    captures.append(outcome)
+                bar.update()
+        return captures
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.refusals += 1
+        _log.error("Refused %s", refusal)
+
+
+def check_table(path: Path, columns: Sequence[str]) -> Path:
+    """Before the work: that it can be written, and replaces nothing but a table of its kind."""
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"{path} cannot be --out. Give a .csv file.")
+    if path.exists():
+        try:
+            is_ours = own_table_columns(path) == list(columns)
+        except InputError:
+            is_ours = False
+        if not is_ours:
+            raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
+    return check_writable(path)
+
+
+def check_writable(path: Path) -> Path:
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is not a folder that can be written to. Give another --out.")
+    return path

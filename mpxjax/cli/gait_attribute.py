@@ -1,0 +1,132 @@
+"""Find which differences in gait between performers belong to their bodies."""
+
+import logging
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax.analysis.gait import study
+from mpxjax.analysis.gait.attribution import FALSE_ALARMS, FEWEST_PARTICIPANTS, Association
+from mpxjax.analysis.gait.descriptors import describe
+from mpxjax.cli import capture_flags, console, runtime
+from mpxjax.formats.files import user_path, whole_file
+from mpxjax.formats.participants import read_participants
+from mpxjax.solve.method import STEEPEST_LEAN_SLOPE
+from mpxjax.view import extra
+
+OPERANDS = ""
+
+_log = logging.getLogger(__name__)
+
+_NEEDS = {
+    "age_control": f"the ages of {FEWEST_PARTICIPANTS} adults in --participants",
+    "age_sign": f"the ages of {FEWEST_PARTICIPANTS} performers in --participants",
+    "contexts": "two styles, or contents, that four performers share in --labels",
+    "pairs": "three pairs of adults with the same attributes in --participants",
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    capture_flags.define(values)
+    flags.DEFINE_string(
+        "participants", None, "A table: performer, age and persona attributes.", flag_values=values
+    )
+    flags.DEFINE_list(
+        "attributes", None, "The columns that pairs must share. Default: all.", flag_values=values
+    )
+    flags.DEFINE_integer("seed", 0, "Of the resampling.", lower_bound=0, flag_values=values)
+    flags.DEFINE_string("out", "gait_study", "The folder to write.", flag_values=values)
+
+
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    out, participants = user_path(values.out), {}
+    for name, columns in study.COLUMNS.items():
+        capture_flags.check_table(out / f"{name}.csv", columns)
+    if values.participants:
+        participants = read_participants(user_path(values.participants), values.attributes)
+    elif values.attributes:
+        raise InputError("--attributes are columns of --participants. Give that table too.")
+    runtime.start_runner(runtime.Hardware("cpu"))
+    clips = capture_flags.Clips(values)
+    named = [entry for entry in clips.entries if entry.labels.performer]
+    if len(named) < len(clips.entries):
+        _log.warning(
+            "%d clips have no performer, and are left out.", len(clips.entries) - len(named)
+        )
+    captures = clips.read(named, describe)
+    findings = study.study(captures, participants, values.seed)
+
+    study.write_descriptions(out / "descriptors.csv", captures)
+    study.write_findings(out, findings)
+    _draw(findings, out / "lean.png")
+    if any(each.kept.body_origin not in ("betas", "given") for each in captures):
+        _log.warning("Some files have no betas, so their hip width and girth are guesses.")
+    print(*map(console.one_line, _summary(findings)), f"\nWrote {out}", sep="\n")
+    return int(bool(clips.refusals))
+
+
+def _draw(findings: study.Findings, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    try:
+        extra.require("matplotlib")
+    except InputError as error:
+        _log.warning("The figure is not drawn: %s", error)
+        return
+    from mpxjax.view.lean_chart import lean_chart
+
+    if findings.lean():
+        with whole_file(path) as stream:
+            stream.write(lean_chart(findings))
+
+
+def _summary(findings: study.Findings) -> Iterator[str]:
+    yield f"{'':18}{'share of variance, %':^33}{'split-half':>12}{'body':>7}"
+    yield f"{'':18}{'participant':>11}{'context':>9}{'interaction':>13}{'reliability':>12}{'R2':>7}"
+    for name, parts in findings.decompositions.items():
+        variances = parts.participant_variance, parts.context_variance, parts.interaction_variance
+        own, context, both = 100 * np.array(variances) / (sum(variances) or math.nan)
+        figures = f"{own:11.0f}{context:9.0f}{both:13.0f}{parts.reliability:12.2f}"
+        yield f"{name:18}{figures}{findings.body_r2[name]:7.2f}".replace("nan", "  -")
+    yield ""
+    if not findings.associations:
+        yield f"Not run: every test. They need {FEWEST_PARTICIPANTS} performers of unlike size."
+        return
+    for test, needs in _NEEDS.items():
+        if all(each.tests[test] is None for each in findings.associations):
+            yield f"Not run: {test}. It needs {needs}."
+    yield f"If nothing follows the body, {FALSE_ALARMS:.0%} of studies at most list anything here:"
+    strongest: dict[str, Association] = {}
+    for each in sorted(findings.associations, key=lambda each: each.left_out_r2):
+        if each.verdict != "no":
+            strongest[each.descriptor] = each
+    yield from (f"  {_line(each)}" for each in strongest.values())
+    yield from ["  nothing"] * (not strongest)
+    yield from _lean_slopes(findings.lean())
+
+
+def _lean_slopes(leans: list[Association]) -> Iterator[str]:
+    slopes = np.clip([each.best_slope for each in leans], -STEEPEST_LEAN_SLOPE, STEEPEST_LEAN_SLOPE)
+    if len(slopes) != len(study.LEANS) or np.isnan(slopes).any():
+        return
+    yield from ("", "Lean, in degrees for a metre of hip width:")
+    yield from (f"  {_line(each)}" for each in leans)
+    yield f"For mpxjax retarget: --lean_slopes={round(slopes[0])},{round(slopes[1])}"
+    if any(each.verdict != "body" for each in leans):
+        yield "Not every test supports these. The default, or 0 for no change, may serve better."
+
+
+def _line(each: Association) -> str:
+    def estimate(slope: float, interval: tuple[float, float]) -> str:
+        return f"{slope:.4g} (95%: {interval[0]:.4g} to {interval[1]:.4g})"
+
+    failed = ", ".join(name for name, passed in each.tests.items() if passed is False)
+    pairs = f", in {each.pairs} pairs {estimate(each.pair_slope, each.pair_interval)}"
+    verdict = f"failed {failed}" if failed else each.verdict
+    return (
+        f"{each.descriptor} on {each.measure}: {estimate(each.slope, each.interval)}"
+        f"{pairs * (not math.isnan(each.pair_slope))}; {verdict}"
+    )
