@@ -189,6 +189,8 @@ def test_frame_rate_flags(flag, frames, fps, short, command, tmp_path):
         ("--mesh=2x2 --devices=3", "not 3 devices"),
         ("--mesh=3x1", "finds 2 x cpu"),
         ("--mesh=2x1 --ray=auto", "one device"),
+        ("--lean_slopes=150", "such as 150,65"),
+        ("--lean_slopes=150,nan", "such as 150,65"),
         ("--colour=red", "colour"),
         ("walk.npz", "no flag"),
     ],

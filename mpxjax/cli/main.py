@@ -18,6 +18,8 @@ from mpxjax.cli import (
     gait_describe,
     inspect,
     pack,
+    persona_score,
+    persona_train,
     render,
     report,
     retarget,
@@ -36,6 +38,8 @@ _COMMANDS = {
     "verify": verify,
     "gait describe": gait_describe,
     "gait attribute": gait_attribute,
+    "persona train": persona_train,
+    "persona score": persona_score,
 }
 _HELP = {"--help", "-h"}
 _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143

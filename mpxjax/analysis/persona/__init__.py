@@ -1,0 +1,1 @@
+"""The persona extractor of PersonaBooth, and a recogniser on top of it."""

@@ -1,0 +1,43 @@
+"""Scales the features so that what stays the same within a persona stands out."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy import linalg
+
+from mpxjax.analysis.persona.examples import Example, Frames
+from mpxjax.motion import humanml3d
+
+_LEAST_SPREAD = 1e-3
+# Each group of features, the variance that is added before whitening it, and its gain.
+_GROUPS = ((slice(humanml3d.WIDTH), 1.0, 0.15), (slice(humanml3d.WIDTH, None), 0.03, 1.0))
+
+
+@dataclasses.dataclass(frozen=True)
+class Whitening:
+    """By the covariance within personas, which is mostly that of what they are doing."""
+
+    mean: Float[np.ndarray, "feature"]
+    matrix: Float[np.ndarray, "feature feature"]
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Self:
+        means, covariances = [], []
+        for persona in sorted({example.persona for example in examples}):
+            frames = np.concatenate([each.frames for each in examples if each.persona == persona])
+            means.append(frames.mean(0, dtype=np.float64))
+            covariances.append(np.cov(frames, rowvar=False, bias=True))
+        within = np.mean(covariances, axis=0)
+        spread = np.sqrt(np.diag(within) + np.var(means, axis=0)) + _LEAST_SPREAD
+        blocks = []
+        for group, shrinkage, gain in _GROUPS:
+            variances, axes = np.linalg.eigh((within / np.outer(spread, spread))[group, group])
+            blocks.append(gain * (axes / np.sqrt(variances + shrinkage)) @ axes.T)
+        matrix = linalg.block_diag(*blocks) / spread[:, None]
+        return cls(np.mean(means, axis=0).astype(np.float32), matrix.astype(np.float32))
+
+    def apply(self, frames: Frames) -> Frames:
+        return (frames - self.mean) @ self.matrix

@@ -1,0 +1,96 @@
+"""Train a persona extractor and recogniser on labelled clips."""
+
+import importlib
+import logging
+import math
+
+from absl import flags
+
+from mpxjax._errors import InputError
+from mpxjax.analysis.persona import selection
+from mpxjax.analysis.persona.examples import DEFAULT_STEPS, Example
+from mpxjax.analysis.persona.versions import source_frames
+from mpxjax.cli import capture_flags, progress, runtime
+from mpxjax.formats.files import user_path
+
+OPERANDS = ""
+
+_log = logging.getLogger(__name__)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    capture_flags.define(values)
+    items, number = flags.DEFINE_list, flags.DEFINE_integer
+    labels = ",".join(selection.PERSONA_LABELS)
+    items("persona", labels, "The labels that together name a persona.", flag_values=values)
+    items(
+        "hold_out",
+        None,
+        "Contents to keep out of training. Default: the test split.",
+        flag_values=values,
+    )
+    flags.DEFINE_float("cohesion", 1.0, "The cohesion loss's weight.", flag_values=values)
+    number(
+        "steps", DEFAULT_STEPS, "Each takes 32 pairs of clips.", lower_bound=1, flag_values=values
+    )
+    number(
+        "seed",
+        0,
+        "Of the weights and crops.",
+        lower_bound=0,
+        upper_bound=2**31 - 1,
+        flag_values=values,
+    )
+    flags.DEFINE_string("out", "persona.npz", "The checkpoint to write.", flag_values=values)
+
+
+def run(values: flags.FlagValues, operands: list[str]) -> int:
+    if set(values.persona) - set(selection.PERSONA_LABELS):
+        raise InputError(
+            f"--persona is {','.join(values.persona)!r}. Give performer, style or both."
+        )
+    if not 0 <= values.cohesion < math.inf:
+        raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
+    runtime.start_runner()
+    require_nnx()
+    from mpxjax.analysis.persona.checkpoint import Checkpoint, is_checkpoint
+    from mpxjax.analysis.persona.training import train
+
+    out = capture_flags.check_writable(user_path(values.out))
+    if out.suffix != ".npz" or (out.exists() and not is_checkpoint(out)):
+        raise InputError(f"{out} cannot be --out. Give a new .npz file, or an earlier checkpoint.")
+    clips = capture_flags.Clips(values)
+    entries = [each for each in clips.entries if selection.persona_of(each.labels, values.persona)]
+    contents = [content.strip() for content in values.hold_out or () if content.strip()]
+    is_held = selection.held_out([each.labels for each in entries], values.persona, contents)
+    chosen = {each.name: each for each, held in zip(entries, is_held, strict=True) if not held}
+    _log.info(
+        "%d clips are for training, %d are held out, and %d have no persona.",
+        *(len(chosen), sum(is_held), len(clips.entries) - len(entries)),
+    )
+    captures = clips.read(list(chosen.values()), source_frames)
+    examples = [
+        Example(
+            each.kept,
+            selection.persona_of(each.labels, values.persona),
+            selection.content_of(each.labels),
+        )
+        for each in captures
+    ]
+    digests = [chosen[each.name].origin.digest() for each in captures]
+    with progress.bar(values.steps, "steps") as bar:
+        trained = train(examples, values.steps, values.cohesion, values.seed, bar.update)
+    Checkpoint(trained, values.persona, digests, clips.reading.model.identity).save(out)
+    print(f"Trained on {len(examples)} clips of {len(trained.personas)} personas.\n\nWrote {out}")
+    return int(bool(clips.refusals))
+
+
+def require_nnx() -> None:
+    """It is slow to import, and reads JAX's private names, so it often lags a release of JAX."""
+    try:
+        importlib.import_module("flax.nnx")
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"flax.nnx does not work with this JAX ({error}). "
+            'Upgrade flax, or run: pip install "jax<0.12"'
+        ) from None

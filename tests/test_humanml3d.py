@@ -1,0 +1,125 @@
+"""HumanML3D features against closed forms, and against a frame-by-frame reading of the format."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import mpxjax
+import reference
+from helpers import degrees_between, remake, turn_world, with_t_pose, write_amass
+from mpxjax.motion import gaits, humanml3d
+from smplx_jax import PARENTS
+
+CHAINS = [
+    [0, 2, 5, 8, 11],
+    [0, 1, 4, 7, 10],
+    [0, 3, 6, 9, 12, 15],
+    [9, 14, 17, 19, 21],
+    [9, 13, 16, 18, 20],
+]
+AXES = "+x -x +y -y -y +y -y -y +y +z +z +y +x -x +z -y -y -y -y -y -y"
+
+
+@pytest.fixture(scope="module")
+def curving(walk):
+    """A walk that turns left by 90° a second, and so passes every heading."""
+    turns = Rotation.from_rotvec(np.outer(np.arange(walk.frames) * np.pi / 60, [0, 0, 1]))
+    rotations = walk.rotations.copy()
+    rotations[:, 0] = (turns * Rotation.from_rotvec(rotations[:, 0])).as_rotvec()
+    root = walk.root[0] + np.cumsum(
+        turns.apply(np.diff(walk.root, axis=0, prepend=walk.root[:1])), 0
+    )
+    return remake(walk, rotations=rotations, root=root)
+
+
+def test_the_root_columns_hold_the_known_speed_and_turn(walk, curving):
+    features = mpxjax.to_humanml3d(walk)
+    assert features.shape == (95, 263) and features.dtype == np.float32
+    gait, standard_leg = gaits.GAITS["walk"], 0.3902 + 0.4256
+    assert features[:, 2].mean() * 20 == pytest.approx(
+        gait.stride * gait.strides_per_s * standard_leg, rel=0.02
+    )
+    assert abs(features[:, 1].mean()) < 2e-3 and 0.85 < features[:, 3].mean() < 1
+    # Half of the angle that turns the body back to +Z.
+    assert np.median(mpxjax.to_humanml3d(curving)[40:55, 0]) == pytest.approx(-np.pi / 80, rel=0.05)
+    left_heel, right_heel = features[:, 259], features[:, 261]
+    assert 0.5 < left_heel.mean() < 0.75 and np.maximum(left_heel, right_heel).all()
+
+
+def test_positions_rotations_and_velocities_tell_one_story(curving):
+    features = mpxjax.to_humanml3d(curving).astype(float)
+    joints, angle = humanml3d.joints_of(features), 0.0
+    lengths = np.linalg.norm(joints[:, 1:] - joints[:, PARENTS[1:22]], axis=-1)
+    assert np.ptp(lengths, axis=0).max() < 1e-5 and joints[..., 1].min() == pytest.approx(
+        0, abs=1e-3
+    )
+    np.testing.assert_allclose(lengths[0, [3, 6, 19]], [0.3936, 0.4324, 0.2660], atol=1e-5)
+    for frame, row in enumerate(features[:-1]):
+        unturn = Rotation.from_rotvec([0, 2 * angle, 0])
+        np.testing.assert_allclose(
+            unturn.apply(joints[frame + 1] - joints[frame]).ravel(), row[193:259], atol=1e-5
+        )
+        angle += row[0]
+
+
+def test_the_rotations_pose_the_standard_skeleton(walk):
+    """On a body that faces +Z throughout, as the format's own kinematics presume of frame 0."""
+    rotations = walk.rotations.copy()
+    rotations[:, [0, 3, 6, 9]] = [[np.pi / 2, 0, 0], *[[0, 0, 0]] * 3]
+    features = mpxjax.to_humanml3d(remake(walk, rotations=rotations)).astype(float)
+    for row, joints in zip(features[::9], humanml3d.joints_of(features)[::9], strict=True):
+        for chain in CHAINS:
+            turn = np.eye(3)
+            for parent, joint in zip(chain, chain[1:], strict=False):  # noqa: RUF007
+                x, y = row[67 + 6 * (joint - 1) :][:6].reshape(2, 3)
+                turn = turn @ np.column_stack([x, y, np.cross(x, y)])
+                sign, axis = AXES.split()[joint - 1]
+                bone = joints[joint] - joints[parent]
+                pointing = int(f"{sign}1") * turn[:, "xyz".index(axis)]
+                np.testing.assert_allclose(pointing, bone / np.linalg.norm(bone), atol=0.02)
+
+
+def test_neither_the_body_nor_the_world_shows(walk):
+    features = mpxjax.to_humanml3d(walk)
+    rotations, root = turn_world(walk.rotations, walk.root, Rotation.from_rotvec([0, 0, 2.9]))
+    child = mpxjax.load_body("grid_h00_g07")
+    smaller = root * child.measures.leg_m / walk.body.measures.leg_m + [7, -3, 0.4]
+    others = [with_t_pose(walk), mpxjax.make_clip(rotations, smaller, 30, child)]
+    for other in others:
+        np.testing.assert_allclose(
+            mpxjax.to_humanml3d(other)[:, :259], features[:, :259], atol=2e-3
+        )
+
+
+@pytest.mark.parametrize("gait", ["walk", "run"])
+def test_a_round_trip_keeps_the_pose(gait):
+    source = mpxjax.demo_clip(gait)
+    features = mpxjax.to_humanml3d(source)
+    clip = mpxjax.from_humanml3d(features)
+    assert (clip.frames, clip.fps) == (len(features), 20)
+    np.testing.assert_allclose(mpxjax.to_humanml3d(clip)[:, :67], features[:-1, :67], atol=0.012)
+    angles = degrees_between(clip.rotations[::2], source.rotations[::3][:48])
+    assert angles[:, [1, 2, 4, 5]].mean() < 6 and angles[:, [16, 17, 18, 19]].mean() < 15
+    assert abs(reference.Placed(clip.body, clip.rotations, clip.root).corners[..., 2].min()) < 0.5
+
+
+def test_wrong_features_are_refused(walk):
+    features = mpxjax.to_humanml3d(walk)
+    normalised = (features - features.mean(0)) / (features.std(0) + 1e-3)
+    wrong = {"263": features[:, :251], "finite": features * np.nan, "normalised": normalised}
+    for message, values in (wrong | {"no frames": features[:0]}).items():
+        with pytest.raises(mpxjax.InputError, match=message):
+            mpxjax.from_humanml3d(values)
+
+
+def test_the_command_writes_them(walk, command, tmp_path):
+    write_amass(tmp_path / "in/a.npz", with_t_pose(walk))
+    write_amass(tmp_path / "in/still.npz", remake(walk, slice(1)))
+    flags = f"--motions={tmp_path}/in", "--bodies=1.72m:64kg", "--formats=humanml3d"
+    assert command(*flags, f"--out={tmp_path}/out")[0] == 0
+    folder = tmp_path / "out/smpl_skeleton/humanml3d/h172_m064"
+    np.testing.assert_allclose(np.load(folder / "a.npy"), mpxjax.to_humanml3d(walk), atol=1e-4)
+    assert np.load(folder / "still.npy").shape == (0, 263)
+    assert command(tmp_path / "out", name="verify")[0] == 0
+    (folder / "a.npy").write_bytes((folder / "a.npy").read_bytes()[:999])
+    assert command(tmp_path / "out", name="verify")[0] == 1

@@ -1,0 +1,173 @@
+"""The persona networks, on generated gaits in which only the manner tells who moves."""
+
+import dataclasses
+import itertools
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+import mpxjax
+from helpers import read_csv, write_amass
+from mpxjax.analysis.persona import selection
+from mpxjax.analysis.persona.examples import FEATURES, Example, PairSampler, crops
+from mpxjax.cli.main import main
+from mpxjax.motion import gaits
+from mpxjax.motion.labels import Labels
+
+MANNERS = {
+    "p01": {"forearm_inward": -25},
+    "p02": {"forearm_inward": 5},
+    "p03": {"forearm_inward": 35},
+}
+BODY = "grid_h03_g07"
+
+
+def test_the_cohesion_loss_is_equation_3():
+    from mpxjax.analysis.persona.network import cohesion_loss
+
+    rows = np.random.default_rng(0).normal(size=(10, 128)).astype(np.float32)
+
+    def term(i, k):
+        return np.exp(rows[i] @ rows[k] / np.linalg.norm(rows[i]) / np.linalg.norm(rows[k]) / 0.5)
+
+    losses = [
+        -np.log(term(i, (i + 5) % 10) / sum(term(i, k) for k in range(10) if k != i))
+        for i in range(10)
+    ]
+    assert float(cohesion_loss(rows)) == pytest.approx(np.mean(losses), rel=1e-5)
+
+
+def test_a_positive_is_the_same_persona_doing_something_else():
+    kinds = [("a", "walk"), ("a", "walk"), ("a", "run"), ("b", "walk"), ("b", "walk"), ("c", "sit")]
+    sampler = PairSampler.of([Example(None, *kind) for kind in kinds], "abc")
+    pairs = sampler.draw(3000, np.random.default_rng(0)).T.tolist()
+    assert set(map(tuple, pairs)) == {(0, 2), (1, 2), (2, 0), (2, 1), (3, 4), (4, 3), (5, 5)}
+    assert pairs.count([5, 5]) == pytest.approx(1000, rel=0.1)
+
+
+def test_crops_cover_seventy_percent_or_more():
+    clip = np.arange(1000, dtype=np.float32)[:, None]
+    frames, times_s = crops([clip] * 2000, np.random.default_rng(0))
+    assert np.abs(np.diff(frames[..., 0]) - 20 * np.diff(times_s)).max() < 1.01
+    # Tokens lie anywhere within their eighths of a crop of 85% on average.
+    spans = np.ptp(frames[..., 0], axis=1)
+    assert spans.min() >= 700 * 6 / 8 and spans.mean() == pytest.approx(850 * 7 / 8, rel=0.01)
+    assert (frames.min(), frames.max()) == (0, 999)
+    assert crops([clip[:1]], np.random.default_rng(0))[0].shape == (1, 8, 1)
+
+
+def test_what_is_held_out():
+    clips = [Labels(performer="a", content=c) for c in ("walk", "Walk-left", "walker", "run") * 2]
+    assert selection.held_out(clips, ["performer"], ["walk"]) == [True, True, False, False] * 2
+    assert selection.held_out(clips, ["performer"], []) == [False, False, False, True] * 2
+    assert selection.held_out([Labels(split="Test"), Labels()], [], []) == [True, False]
+    for wrong, contents in (clips, ["swim"]), ([Labels(split="tset")], []):
+        with pytest.raises(mpxjax.InputError, match=r"swim|tset"):
+            selection.held_out(wrong, [], contents)
+
+
+def test_cohesion_draws_a_personas_contents_together():
+    from flax import nnx
+
+    from mpxjax.analysis.persona.training import network_outline, train
+
+    random = np.random.default_rng(0)
+    who, what = random.normal(size=(2, 3, FEATURES))
+    examples = [
+        Example(
+            (0.3 * who[p] + what[c] + random.normal(size=(30, FEATURES))).astype("f4"),
+            str(p),
+            str(c),
+        )
+        for p, c in itertools.product(range(3), range(3))
+    ]
+
+    def separation(cohesion):
+        trained = train(examples, 60, cohesion, seed=0)
+        views = crops([trained.whitening.apply(each.frames) for each in examples], random)
+        rows = np.array(nnx.merge(network_outline(3)[0], trained.weights)(*views)[1])
+        assert rows.shape == (9, 128)
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        same = np.kron(np.eye(3), np.ones((3, 3))) > 0
+        return (rows @ rows.T)[same].mean() - (rows @ rows.T)[~same].mean()
+
+    assert separation(1.0) > max(1.2, separation(0.0) + 0.2)
+
+
+@pytest.fixture(scope="module")
+def trained(walk, tmp_path_factory):
+    """All on one body. The fast walks are held out."""
+    folder, random = tmp_path_factory.mktemp("persona"), np.random.default_rng(0)
+    paces = {"slow": ("walk", 0.7), "run": ("run", 1), "fast": ("walk", 1.2)}
+    for (name, manner), (content, (gait, pace)), take in itertools.product(
+        MANNERS.items(), paces.items(), "12"
+    ):
+        base = gaits.GAITS[gait]
+        varied = {"strides_per_s": base.strides_per_s * pace, "lean": random.uniform(-3, 9)}
+        motion = gaits.generate(dataclasses.replace(base, **manner, **varied), walk.body, 45)
+        clip = mpxjax.make_clip(motion.rotations, motion.root, 30, walk.body)
+        write_amass(folder / f"in/{name}_{content}{take}.npz", clip)
+    rows = [f"{path.stem},{path.stem[:3]},{path.stem[4:-1]}" for path in folder.glob("in/*")]
+    (folder / "labels.csv").write_text("\n".join(["file,performer,content", *rows]))
+    flags = [f"--motions={folder}/in", f"--labels={folder}/labels.csv"]
+    assert (
+        main(["persona", "train", *flags, "--hold_out=fast", "--steps=80", f"--out={folder}/p.npz"])
+        == 0
+    )
+    return folder, flags
+
+
+def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, command, tmp_path):
+    folder, flags = trained
+    assert command(*flags, f"--bodies={BODY},1.72m:64kg", f"--out={tmp_path}/out")[0] == 0
+    more = f"--retargeted={tmp_path}/out", f"--out={tmp_path}/scores.csv"
+    status, printed, _ = command("score", folder / "p.npz", *flags, *more, name="persona")
+    assert status == 0 and "100.0% of 6 held-out clips" in printed
+    assert re.search(rf"{BODY} +6 +100.0% +100.0% +\d+", printed)
+    rows = read_csv(tmp_path / "scores.csv")
+    assert len(rows) == 18 and all("fast" in row["clip"] for row in rows)
+
+    # The score is of the stored results: put one persona's in the place of another's.
+    results = tmp_path / "out/smpl_skeleton/smpl/h172_m064"
+    shutil.copy(results / "p01_fast1.npz", results / "p03_fast1.npz")
+    printed = command("score", folder / "p.npz", *flags, *more, name="persona")[1]
+    assert re.search(r"h172_m064 +6 +100.0% +100.0% +83.3%", printed)
+
+
+def test_a_checkpoint_holds_plain_arrays_and_a_damaged_one_is_refused(trained, command, tmp_path):
+    folder, flags = trained
+    arrays = dict(np.load(folder / "p.npz", allow_pickle=False))
+    assert arrays["personas"].tolist() == list(MANNERS) and len(arrays["trained_on"]) == 12
+    assert arrays["extractor/projection_head/out/kernel"].shape == (128, 128)
+    changes = {
+        "newer": {"persona_checkpoint_version": 2},
+        "damaged": {"recogniser/out/bias": np.zeros(9)},
+        "pickled": {"personas": np.array([{}], object)},
+        "Pass that as --model": {"body_model": "other:0"},
+    }
+    for message, change in changes.items():
+        np.savez(tmp_path / "bad.npz", **arrays | change)
+        status, _, errors = command("score", tmp_path / "bad.npz", *flags, name="persona")
+        assert status == 2 and message in errors
+
+
+def test_wrong_calls_name_their_cause(trained, command, tmp_path, monkeypatch):
+    folder, (motions, labels) = trained
+    clip, out = folder / "in/p01_run1.npz", f"--out={tmp_path}/p.npz"
+    renamed = shutil.copy(clip, tmp_path / "p01_calm_fw.npz")
+    calls = {
+        "0 personas": ("train", motions, out),
+        "cannot be --out": ("train", motions, labels, f"--out={clip}"),
+        "performer, style or both": ("train", motions, labels, out, "--persona=content"),
+        "0 or more": ("train", motions, labels, out, "--cohesion=nan"),
+        "no checkpoint": ("score", clip, motions, labels),
+        "1 clips were trained on": ("score", folder / "p.npz", f"--motions={renamed}"),
+    }
+    for message, arguments in calls.items():
+        status, _, errors = command(*arguments, name="persona")
+        assert status == 2 and message in errors
+    monkeypatch.setitem(sys.modules, "flax.nnx", None)
+    assert "Upgrade flax" in command("train", motions, labels, out, name="persona")[2]
