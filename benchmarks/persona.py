@@ -24,7 +24,7 @@ import mpxjax
 from mpxjax.analysis.captures import Capture, read_captures
 from mpxjax.analysis.gait.descriptors import DESCRIPTORS, describe
 from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import DEFAULT_STEPS, Example, Frames, frames_of
+from mpxjax.analysis.persona.examples import Example, Frames, frames_of, usual_steps
 from mpxjax.analysis.persona.training import train
 from mpxjax.analysis.persona.versions import versions_of
 from mpxjax.cli.runtime import start_runner, usable_cores
@@ -123,7 +123,7 @@ def run_fold(clips: Clips, job: tuple[str, float | None, int]) -> Iterator[tuple
     if jax.config.values["jax_compilation_cache_dir"] is None:
         start_runner()
     examples = [Example(c.kept.frames[SOURCE], persona(c), c.labels.content) for c in training]
-    trained = train(examples, DEFAULT_STEPS, cohesion, seed)
+    trained = train(examples, usual_steps(len(examples)), cohesion, seed)
     for clip in scored:
         for key, frames in clip.kept.frames.items():
             yield *job, clip.name, key, trained.recognise(frames) == persona(clip)

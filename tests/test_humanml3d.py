@@ -1,5 +1,7 @@
 """HumanML3D features against closed forms, and against a frame-by-frame reading of the format."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -40,8 +42,8 @@ def test_the_root_columns_hold_the_known_speed_and_turn(walk, curving):
         gait.stride * gait.strides_per_s * standard_leg, rel=0.02
     )
     assert abs(features[:, 1].mean()) < 2e-3 and 0.85 < features[:, 3].mean() < 1
-    # Half of the angle that turns the body back to +Z.
-    assert np.median(mpxjax.to_humanml3d(curving)[40:55, 0]) == pytest.approx(-np.pi / 80, rel=0.05)
+    # Half of the angle that turns the body back to +Z. Smoothing blurs it in so short a clip.
+    assert np.median(mpxjax.to_humanml3d(curving)[40:55, 0]) == pytest.approx(-np.pi / 80, rel=0.08)
     left_heel, right_heel = features[:, 259], features[:, 261]
     assert 0.5 < left_heel.mean() < 0.75 and np.maximum(left_heel, right_heel).all()
 
@@ -62,21 +64,23 @@ def test_positions_rotations_and_velocities_tell_one_story(curving):
         angle += row[0]
 
 
-def test_the_rotations_pose_the_standard_skeleton(walk):
-    """On a body that faces +Z throughout, as the format's own kinematics presume of frame 0."""
-    rotations = walk.rotations.copy()
-    rotations[:, [0, 3, 6, 9]] = [[np.pi / 2, 0, 0], *[[0, 0, 0]] * 3]
-    features = mpxjax.to_humanml3d(remake(walk, rotations=rotations)).astype(float)
-    for row, joints in zip(features[::9], humanml3d.joints_of(features)[::9], strict=True):
+def test_the_rotations_pose_the_standard_skeleton(curving):
+    features = mpxjax.to_humanml3d(curving).astype(float)
+    joints = humanml3d.joints_of(features)
+    # They are for the world in which hips and shoulders start square to +Z.
+    across = joints[0, [1, 16]].sum(0) - joints[0, [2, 17]].sum(0)
+    start = -np.arctan2(across[2], across[0])
+    joints = joints @ Rotation.from_rotvec([0, start, 0]).as_matrix()
+    for frame in range(0, len(features), 9):
         for chain in CHAINS:
-            turn = np.eye(3)
-            for parent, joint in zip(chain, chain[1:], strict=False):  # noqa: RUF007
-                x, y = row[67 + 6 * (joint - 1) :][:6].reshape(2, 3)
+            turn = Rotation.from_rotvec([0, start + 2 * features[:frame, 0].sum(), 0]).as_matrix()
+            for parent, joint in itertools.pairwise(chain):
+                x, y = features[frame, 67 + 6 * (joint - 1) :][:6].reshape(2, 3)
                 turn = turn @ np.column_stack([x, y, np.cross(x, y)])
                 sign, axis = AXES.split()[joint - 1]
-                bone = joints[joint] - joints[parent]
+                bone = joints[frame, joint] - joints[frame, parent]
                 pointing = int(f"{sign}1") * turn[:, "xyz".index(axis)]
-                np.testing.assert_allclose(pointing, bone / np.linalg.norm(bone), atol=0.02)
+                np.testing.assert_allclose(pointing, bone / np.linalg.norm(bone), atol=1e-4)
 
 
 def test_neither_the_body_nor_the_world_shows(walk):

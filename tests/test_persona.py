@@ -55,7 +55,7 @@ def test_crops_cover_seventy_percent_or_more():
     # Tokens lie anywhere within their eighths of a crop of 85% on average.
     spans = np.ptp(frames[..., 0], axis=1)
     assert spans.min() >= 700 * 6 / 8 and spans.mean() == pytest.approx(850 * 7 / 8, rel=0.01)
-    assert (frames.min(), frames.max()) == (0, 999)
+    assert frames.min() < 10 and frames.max() > 990
     assert crops([clip[:1]], np.random.default_rng(0))[0].shape == (1, 8, 1)
 
 

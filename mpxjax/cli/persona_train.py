@@ -8,7 +8,7 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import DEFAULT_STEPS, Example
+from mpxjax.analysis.persona.examples import Example, usual_steps
 from mpxjax.analysis.persona.versions import source_frames
 from mpxjax.cli import capture_flags, progress, runtime
 from mpxjax.formats.files import user_path
@@ -31,7 +31,11 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_float("cohesion", 1.0, "The cohesion loss's weight.", flag_values=values)
     number(
-        "steps", DEFAULT_STEPS, "Each takes 32 pairs of clips.", lower_bound=1, flag_values=values
+        "steps",
+        None,
+        "Of 32 pairs each. Default: 150, or more for many clips.",
+        lower_bound=1,
+        flag_values=values,
     )
     number(
         "seed",
@@ -78,8 +82,9 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         for each in captures
     ]
     digests = [chosen[each.name].origin.digest() for each in captures]
-    with progress.bar(values.steps, "steps") as bar:
-        trained = train(examples, values.steps, values.cohesion, values.seed, bar.update)
+    steps = values.steps or usual_steps(len(examples))
+    with progress.bar(steps, "steps") as bar:
+        trained = train(examples, steps, values.cohesion, values.seed, bar.update)
     Checkpoint(trained, values.persona, digests, clips.reading.model.identity).save(out)
     print(f"Trained on {len(examples)} clips of {len(trained.personas)} personas.\n\nWrote {out}")
     return int(bool(clips.refusals))

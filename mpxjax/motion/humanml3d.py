@@ -115,8 +115,9 @@ def decode(features: Features, rest_joints: RestJoints) -> tuple[np.ndarray, np.
             world[:, joint] = above
         if joint in _HINGES:
             (bone,), (lower,) = bones, np.flatnonzero(bones[0] + 1 == _PARENTS)
-            hinge = world[:, joint] @ _HINGES[joint]
-            world[:, joint] = _twist(wanted[:, bone], wanted[:, lower], hinge) @ world[:, joint]
+            bent = _bent(rest[[bone, lower]], _HINGES[joint], wanted[:, [bone, lower]])
+            reached = (world[:, joint] @ bent[..., None])[..., 0]
+            world[:, joint] = _twist(wanted[:, bone], reached, wanted[:, lower]) @ world[:, joint]
         local[:, joint] = (above.mT if joint else Y_UP_TO_Z_UP) @ world[:, joint]
     vectors = Rotation.from_matrix(local.reshape(-1, 3, 3)).as_rotvec().reshape(-1, _JOINTS, 3)
     return vectors, joints[:, 0] @ Y_UP_TO_Z_UP.T * _leg_m(rest_joints) / _LEG_M
@@ -162,9 +163,22 @@ def _best_fit(
     return left @ right
 
 
-def _twist(upper: np.ndarray, lower: np.ndarray, hinge: np.ndarray) -> np.ndarray:
-    """About the upper bone, to bring the hinge square to the limb. A straight limb needs none."""
-    normal = np.cross(upper, lower)
-    sine, cosine = np.sum(np.cross(hinge, normal) * upper, 1), np.sum(hinge * normal, 1)
-    angles = np.arctan2(sine, cosine + _STRAIGHT_SINE * (1 - np.linalg.norm(normal, axis=1)))
+def _bent(
+    rest: Float[np.ndarray, "2 3"], hinge: np.ndarray, limb: Float[np.ndarray, "frame 2 3"]
+) -> Float[np.ndarray, "frame 3"]:
+    """The lower bone at rest, turned about the hinge until the two make the limb's angle."""
+    upper, lower = rest
+    # Their dot product is a sinusoid in the bend.
+    level = (upper @ hinge) * (lower @ hinge)
+    cosine, sine = upper @ lower - level, upper @ np.cross(hinge, lower)
+    wanted = (limb.prod(1).sum(1) - level) / np.hypot(cosine, sine)
+    bends = np.arctan2(sine, cosine) + np.arccos(wanted.clip(-1, 1))
+    return Rotation.from_rotvec(bends[:, None] * hinge).apply(lower)
+
+
+def _twist(upper: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """About the upper bone, from one lower bone towards another. A straight limb needs none."""
+    start, end = np.cross(upper, start), np.cross(upper, end)
+    sine, cosine = np.sum(np.cross(start, end) * upper, 1), np.sum(start * end, 1)
+    angles = np.arctan2(sine, cosine + _STRAIGHT_SINE**2)
     return Rotation.from_rotvec(angles[:, None] * upper).as_matrix()

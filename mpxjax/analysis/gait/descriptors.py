@@ -10,6 +10,7 @@ from mpxjax.analysis.gait.strides import Stride, find_strides
 from mpxjax.body import anatomy
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES, NECK, PELVIS, TOES, both
 from mpxjax.body.body import Body
+from mpxjax.body.model import BETA_COUNT, BodyModel
 from mpxjax.motion.clip import Clip, moving_part
 from mpxjax.motion.kinematics import UP, Posed, pose_body, to_matrices, to_vectors
 from mpxjax.motion.resampling import with_fps
@@ -58,7 +59,7 @@ def describe(clip: Clip) -> Description:
     if strides:
         gait = _Gait(posed, strides)
         found = _timing(gait) | _space(gait, size) | _limbs(gait, size) | _trunk(gait)
-        found |= _vigour(gait, motion.rotations, size)
+        found |= _vigour(gait, motion.rotations, size) | _lean(gait, clip.body.model)
     descriptors = {name: float(found[name]) for name in DESCRIPTORS if name in found}
     return Description(len(strides), descriptors, size, clip.body_origin)
 
@@ -172,8 +173,7 @@ def _vigour(gait: _Gait, rotations: np.ndarray, size: dict[str, float]) -> dict[
 
 
 def _trunk(gait: _Gait) -> dict[str, float]:
-    trunk, hips = gait.between(PELVIS, NECK), gait.between(*HIPS[::-1])
-    ahead, aside = (np.sum(trunk * axis, axis=1) for axis in (gait.ahead, gait.left))
+    hips = gait.between(*HIPS[::-1])
     shoulders = gait.between(*_SHOULDERS[::-1])
     twist = _unwrapped_deg(*(np.sum(shoulders * axis, 1) for axis in (gait.ahead, gait.left)))
     gaze = gait.posed.orientations[:, anatomy.joint("head"), :, _REST_AHEAD]
@@ -185,12 +185,27 @@ def _trunk(gait: _Gait) -> dict[str, float]:
         net = np.interp(frames, [stride.start, stride.end], stride.ends_of(heading[:, None])[:, 0])
         swivels.append(np.ptp(heading[frames] - net))
     return {
-        "lean_forward": gait.mean(np.degrees(np.arctan2(ahead, trunk[:, UP]))),
-        "lean_side": gait.mean(np.degrees(np.arctan2(abs(aside), np.hypot(ahead, trunk[:, UP])))),
         "trunk_twist": gait.range(twist),
         "pelvic_rotation": float(np.median(swivels)),
         "pelvic_obliquity": gait.range(np.degrees(np.arcsin(_unit(hips)[:, UP]))),
         "head_pitch": gait.mean(-np.degrees(np.arcsin(gaze[:, UP].clip(-1, 1)))),
+    }
+
+
+def _lean(gait: _Gait, model: BodyModel) -> dict[str, float]:
+    """Of the mean body's trunk in this pose.
+
+    A body's own is tilted by its shape. The retargeter adds its slopes to a copy that has that tilt
+    already, so slopes that included it would count it twice.
+    """
+    rest, turns = model.rest_joints(np.zeros(BETA_COUNT)), gait.posed.orientations
+    spine = [PELVIS, *anatomy.SPINE, NECK]
+    trunk = np.einsum("tjab,jb->ta", turns[:, spine[:-1]], np.diff(rest[spine], axis=0))
+    left = _unit(turns[:, PELVIS] @ np.subtract(*rest[HIPS]) * [1, 1, 0])
+    ahead, aside = np.cross(trunk, left)[:, UP], np.sum(trunk * left, axis=1)
+    return {
+        "lean_forward": gait.mean(np.degrees(np.arctan2(ahead, trunk[:, UP]))),
+        "lean_side": gait.mean(np.degrees(np.arctan2(abs(aside), np.hypot(ahead, trunk[:, UP])))),
     }
 
 

@@ -21,9 +21,11 @@ Frames = Float[np.ndarray, "frame feature"]
 """HumanML3D's features, then two columns of each joint's local rotation matrix."""
 
 FEATURES = humanml3d.WIDTH + 6 * (BODY_JOINTS - 1)
-DEFAULT_STEPS = 300
 TOKENS = 8
 SHORTEST_CROP = 0.7
+
+_STEPS = (150, 8000)
+_STEPS_A_CLIP = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,11 @@ def frames_of(motion: Motion, body: Body) -> Frames:
         raise InputError("it is too short to show a persona. Give 0.1 s or more.")
     turns = to_matrices(motion.rotations[:-1, 1:BODY_JOINTS])[..., :2]
     return np.hstack([features_of(motion, body), turns.reshape(len(turns), -1)], dtype=np.float32)
+
+
+def usual_steps(clips: int) -> int:
+    """Each clip is then drawn about 40 times."""
+    return int(np.clip(_STEPS_A_CLIP * clips, *_STEPS))
 
 
 def crops(

@@ -99,7 +99,9 @@ def _step(
         errors = optax.softmax_cross_entropy(logits, wanted[:, None])
         return errors.mean() + cohesion * cohesion_loss(projections)
 
-    directions, state = _OPTIMISER.update(jax.grad(loss)(weights), state, weights)
+    gradients = jax.grad(loss)(weights)
+    with jax.numpy_dtype_promotion("standard"):  # optax raises a float to an integer power.
+        directions, state = _OPTIMISER.update(gradients, state, weights)
     return optax.tree.add_scale(weights, -rate, directions), state
 
 

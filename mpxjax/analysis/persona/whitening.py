@@ -13,7 +13,7 @@ from mpxjax.motion import humanml3d
 
 _LEAST_SPREAD = 1e-3
 # Each group of features, the variance that is added before whitening it, and its gain.
-_GROUPS = ((slice(humanml3d.WIDTH), 1.0, 0.15), (slice(humanml3d.WIDTH, None), 0.03, 1.0))
+_GROUPS = ((slice(humanml3d.WIDTH), 1.0, 0.15), (slice(humanml3d.WIDTH, None), 0.01, 1.0))
 
 
 @dataclasses.dataclass(frozen=True)
