@@ -15,7 +15,6 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
 import rotation_baseline
 from commands import measure
@@ -120,8 +119,7 @@ def run_fold(clips: Clips, job: tuple[str, float | None, int]) -> Iterator[tuple
         for clip in scored:
             yield *job, clip.name, SOURCE, recognise(clip.kept.statistics) == persona(clip)
         return
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        start_runner()
+    start_runner()
     examples = [Example(c.kept.frames[SOURCE], persona(c), c.labels.content) for c in training]
     trained = train(examples, usual_steps(len(examples)), cohesion, seed)
     for clip in scored:

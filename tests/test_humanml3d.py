@@ -103,7 +103,9 @@ def test_a_round_trip_keeps_the_pose(gait):
     assert (clip.frames, clip.fps) == (len(features), 20)
     np.testing.assert_allclose(mpxjax.to_humanml3d(clip)[:, :67], features[:-1, :67], atol=0.012)
     angles = degrees_between(clip.rotations[::2], source.rotations[::3][:48])
-    assert angles[:, [1, 2, 4, 5]].mean() < 6 and angles[:, [16, 17, 18, 19]].mean() < 15
+    assert angles[:, [1, 2, 4, 5]].mean() < 2
+    # A walker's elbow here bends mostly off its hinge, which positions cannot show.
+    assert gait == "walk" or angles[:, 16:20].mean() < 12
     assert abs(reference.Placed(clip.body, clip.rotations, clip.root).corners[..., 2].min()) < 0.5
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg
 
-from mpxjax.analysis.persona.examples import Example, Frames
+from mpxjax.analysis.persona.examples import FEATURES, Example, Frames
 from mpxjax.motion import humanml3d
 
-_LEAST_SPREAD = 1e-3
+_RESOLUTION = 0.03
+"""In radians or metres. Finer differences tell of a capture's calibration, and not of a manner."""
 # Each group of features, the variance that is added before whitening it, and its gain.
 _GROUPS = ((slice(humanml3d.WIDTH), 1.0, 0.15), (slice(humanml3d.WIDTH, None), 0.01, 1.0))
 
@@ -30,8 +31,8 @@ class Whitening:
             frames = np.concatenate([each.frames for each in examples if each.persona == persona])
             means.append(frames.mean(0, dtype=np.float64))
             covariances.append(np.cov(frames, rowvar=False, bias=True))
-        within = np.mean(covariances, axis=0)
-        spread = np.sqrt(np.diag(within) + np.var(means, axis=0)) + _LEAST_SPREAD
+        within = np.mean(covariances, axis=0) + _RESOLUTION**2 * np.eye(FEATURES)
+        spread = np.sqrt(np.diag(within) + np.var(means, axis=0))
         blocks = []
         for group, shrinkage, gain in _GROUPS:
             variances, axes = np.linalg.eigh((within / np.outer(spread, spread))[group, group])
