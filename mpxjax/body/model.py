@@ -16,6 +16,8 @@ RestJoints = Float[np.ndarray, "joint 3"]
 
 BETA_COUNT = 10
 """How many betas define a target body."""
+SAME_BETAS = 1e-4
+"""Bodies whose betas all differ by less are one body."""
 REST_UP = 1
 """The axis that points up in a model's rest pose."""
 

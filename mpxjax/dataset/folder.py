@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from mpxjax._errors import InputError
+from mpxjax.body.model import SAME_BETAS
 from mpxjax.dataset import journal, layout, manifest
 from mpxjax.dataset.inputs import Entry
 from mpxjax.dataset.journal import Journal
@@ -26,7 +27,6 @@ from mpxjax.formats.reading import Reading
 
 _log = logging.getLogger(__name__)
 
-_SAME_BETAS = 1e-4
 _ABANDONED_S = 3600
 _REMEDY = "choose another --out, or pass --overwrite"
 
@@ -53,6 +53,7 @@ class OutputFolder:
         if self.difference:
             self._check_replacing()
         self._journal = Journal(path, recipe.key)
+        self._names_by_file = {row["file"]: clip for clip, row in self._journal.sources.items()}
         self._moved: list[TableRow] = []
         """New rows for the sources that are only in another place, or have other times."""
         self._new_bodies = {target.name for target in targets if not self._has_body(target)}
@@ -61,30 +62,20 @@ class OutputFolder:
         """The plan without the pairs whose rows and files are there."""
         sources = set(visible_names(layout.sources_folder(self._path)))
         is_whole = functools.cache(self._whole_clips)
-        names = {row["file"]: clip for clip, row in self._journal.sources.items() if row["file"]}
         tasks = []
         for task in plan.tasks:
-            name = task.entry.name
-            task = dataclasses.replace(task, known=self._journal.sources.get(name))
-            origin = task.entry.origin
-            if not task.known and origin.place in names:
-                _log.warning(
-                    "%s is there as %s, and is added as %s.",
-                    task.entry.subject,
-                    names[origin.place],
-                    name,
-                )
-            if task.known and _is_unchanged(task.entry, task.known, reading):
-                if (
-                    row := task.known | {"file": origin.place, "stamp": origin.stamp}
-                ) != task.known:
-                    self._moved.append(row)
-                missing = [target for target in task.targets if name not in is_whole(target.name)]
-                is_stored = f"{name}.npz" in sources
-                if is_stored and not missing and task.entry.subject not in self._journal.refused:
+            entry, known = task.entry, self._journal.sources.get(task.entry.name)
+            targets = task.targets
+            if known is None:
+                self._warn_of_second_name(entry)
+            elif _is_unchanged(entry, known, reading):
+                current = known | {"file": entry.origin.place, "stamp": entry.origin.stamp}
+                self._moved += [current] * (current != known)
+                targets = [target for target in targets if entry.name not in is_whole(target.name)]
+                is_stored = layout.source_path(self._path, entry.name).name in sources
+                if is_stored and not targets and entry.subject not in self._journal.refused:
                     continue
-                task = dataclasses.replace(task, targets=missing)
-            tasks.append(task)
+            tasks.append(dataclasses.replace(task, targets=targets, known=known))
         return Plan(tasks, plan.refusals)
 
     def start(self, plan: Plan, reading: Reading, refused_now: set[str]) -> Recorder:
@@ -146,11 +137,15 @@ class OutputFolder:
             if entry.origin.place.startswith(ours):
                 raise InputError(f"--overwrite would lose {entry.subject}. Choose another --out.")
 
+    def _warn_of_second_name(self, entry: Entry) -> None:
+        if entry.origin.place and (first := self._names_by_file.get(entry.origin.place)):
+            _log.warning("%s is there as %s, and is added as %s.", entry.subject, first, entry.name)
+
     def _has_body(self, target: Target) -> bool:
         if (known := self._journal.bodies.get(target.name)) is None:
             return False
         betas = np.array([known[column] for column in manifest.BETA_COLUMNS])
-        is_same = bool(np.abs(betas - target.betas).max() <= _SAME_BETAS)
+        is_same = bool(np.abs(betas - target.betas).max() <= SAME_BETAS)
         if not is_same and not self._overwrite:
             raise InputError(
                 f"{self._path} already holds another body called {target.name}. "

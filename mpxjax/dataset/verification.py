@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
-from mpxjax.body.model import Betas, RestJoints
+from mpxjax.body.model import SAME_BETAS, Betas, RestJoints
 from mpxjax.dataset import layout
 from mpxjax.dataset.access import Store
 from mpxjax.dataset.manifest import grouped
@@ -30,7 +30,6 @@ MOST_PREVIEW_DEG = 0.05
 
 _LEVER_M = 0.1
 """A turn of a last joint moves no other, so it counts as moving a point this far away."""
-_SAME_BETAS = 1e-4
 _CHUNK_FRAMES = 256
 
 
@@ -226,5 +225,5 @@ def _read_all(content: Content) -> dict[str, np.ndarray]:
 
 
 def _check_betas(found: np.ndarray, listed: Betas) -> None:
-    if found.size != listed.size or not np.allclose(found.ravel(), listed, 0, _SAME_BETAS):
+    if found.size != listed.size or not np.allclose(found.ravel(), listed, 0, SAME_BETAS):
         raise InputError(f"its betas are not those in bodies.csv. {AGAIN}")

@@ -13,6 +13,7 @@ from mpxjax.body.model import RestJoints
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, pose_skeleton
 from mpxjax.motion.motion import Motion
 from mpxjax.motion.resampling import with_fps
+from mpxjax.motion.skeletons.axes import unit
 from smplx_jax import PARENTS
 
 Features = Float[np.ndarray, "frame 263"]
@@ -57,7 +58,7 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
     # The hips enter with the opposite sign to the shoulders, as in the published features.
     leftward = np.subtract(*joints[:, _SHOULDERS].swapaxes(0, 1))
     leftward -= np.subtract(*joints[:, anatomy.HIPS].swapaxes(0, 1))
-    ahead = np.cross(_unit(leftward), _Y)
+    ahead = np.cross(unit(leftward), _Y)
     ahead = ndimage.gaussian_filter1d(ahead, _HEADING_SIGMA_FRAMES, axis=0, mode="nearest")
     unturn_rad = -np.unwrap(np.arctan2(ahead[:, 0], ahead[:, 2]))
     unturn = _about_y(unturn_rad)
@@ -131,16 +132,12 @@ def _facing_z(joints: Joints) -> Joints:
 
 
 def _directions(joints: Joints) -> Float[np.ndarray, "frame bone 3"]:
-    return _unit(joints[:, 1:] - joints[:, _PARENTS])
+    return unit(joints[:, 1:] - joints[:, _PARENTS])
 
 
 def _leg_m(rest_joints: RestJoints) -> float:
     leg = rest_joints[[anatomy.HIPS[1], anatomy.KNEES[1], anatomy.ANKLES[1]]]
     return float(np.linalg.norm(np.diff(leg, axis=0), axis=1).sum())
-
-
-def _unit(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape 3"]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def _about_y(angles_rad: Float[np.ndarray, "frame"]) -> Float[np.ndarray, "frame 3 3"]:

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from mpxjax.body.anatomy import CORRECTED_JOINTS, PELVIS
 from mpxjax.body.body import Body
-from mpxjax.body.model import BETA_COUNT
+from mpxjax.body.model import BETA_COUNT, SAME_BETAS
 from mpxjax.body.physique import CM_PER_M
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.kinematics import pose_body
@@ -18,8 +18,6 @@ from mpxjax.solve.padding import Padded
 from mpxjax.solve.program import Outcome
 
 Status = Literal["source", "optimised", "copy"]
-
-_SAME_BETAS = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ class Result:
 
 def is_own_body(clip: Clip, body: Body) -> bool:
     gap = np.abs(clip.body.betas[:BETA_COUNT] - body.betas[:BETA_COUNT]).max()
-    return bool(gap <= _SAME_BETAS) or clip.labels.own_body == body.name
+    return bool(gap <= SAME_BETAS) or clip.labels.own_body == body.name
 
 
 def unchanged(clip: Clip, body: Body) -> Result:

@@ -14,6 +14,7 @@ from mpxjax.body.model import BETA_COUNT, BodyModel
 from mpxjax.motion.clip import Clip, moving_part
 from mpxjax.motion.kinematics import UP, Posed, pose_body, to_matrices, to_vectors
 from mpxjax.motion.resampling import with_fps
+from mpxjax.motion.skeletons.axes import unit
 from mpxjax.motion.support import find_support
 
 Series = Float[np.ndarray, "frame *side"]
@@ -87,7 +88,7 @@ class _Gait:
         self.planted = np.asarray(find_support(posed, _FPS).planted)
         self.frames = np.unique(np.r_[tuple(stride.frames for stride in strides)])
         self.seconds = np.array([stride.end - stride.start for stride in strides]) / _FPS
-        self.left = _unit(self.between(*HIPS[::-1]) * [1, 1, 0])
+        self.left = unit(self.between(*HIPS[::-1]) * [1, 1, 0])
         self.ahead = np.cross(self.left, [0, 0, 1])
 
     def between(self, start: np.ndarray | int, end: np.ndarray | int) -> Series:
@@ -127,7 +128,7 @@ def _space(gait: _Gait, size: dict[str, float]) -> dict[str, float]:
     lengths, sways, widths = [], [], []
     for stride in gait.strides:
         chord = np.diff(stride.ends_of(pelvis * [1, 1, 0]), axis=0)[0]
-        across = np.cross([0, 0, 1], _unit(chord))
+        across = np.cross([0, 0, 1], unit(chord))
         lengths.append(np.linalg.norm(chord) / size["leg_m"])
         sways.append(np.ptp(pelvis[stride.frames] @ across))
         widths.append(abs(np.mean(apart[stride.frames] @ across)))
@@ -187,7 +188,7 @@ def _trunk(gait: _Gait) -> dict[str, float]:
     return {
         "trunk_twist": gait.range(twist),
         "pelvic_rotation": float(np.median(swivels)),
-        "pelvic_obliquity": gait.range(np.degrees(np.arcsin(_unit(hips)[:, UP]))),
+        "pelvic_obliquity": gait.range(np.degrees(np.arcsin(unit(hips)[:, UP]))),
         "head_pitch": gait.mean(-np.degrees(np.arcsin(gaze[:, UP].clip(-1, 1)))),
     }
 
@@ -201,7 +202,7 @@ def _lean(gait: _Gait, model: BodyModel) -> dict[str, float]:
     rest, turns = model.rest_joints(np.zeros(BETA_COUNT)), gait.posed.orientations
     spine = [PELVIS, *anatomy.SPINE, NECK]
     trunk = np.einsum("tjab,jb->ta", turns[:, spine[:-1]], np.diff(rest[spine], axis=0))
-    left = _unit(turns[:, PELVIS] @ np.subtract(*rest[HIPS]) * [1, 1, 0])
+    left = unit(turns[:, PELVIS] @ np.subtract(*rest[HIPS]) * [1, 1, 0])
     ahead, aside = np.cross(trunk, left)[:, UP], np.sum(trunk * left, axis=1)
     return {
         "lean_forward": gait.mean(np.degrees(np.arctan2(ahead, trunk[:, UP]))),
@@ -212,10 +213,6 @@ def _lean(gait: _Gait, model: BodyModel) -> dict[str, float]:
 def _centred(differences: Series, frames: int) -> Series:
     lost = frames - len(differences)
     return np.pad(differences, ((lost // 2, lost - lost // 2), (0, 0)), mode="edge")
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def _angle_deg(first: np.ndarray, second: np.ndarray) -> Series:

@@ -8,6 +8,7 @@ from scipy import ndimage, signal
 
 from mpxjax.body import anatomy
 from mpxjax.motion.kinematics import UP, velocity
+from mpxjax.motion.skeletons.axes import unit
 
 _TRAVEL_SIGMA_S = 0.3
 _LEAST_SWING_LEGS = 0.15
@@ -43,9 +44,8 @@ def find_strides(
     """
     pelvis = joints[:, anatomy.PELVIS, :UP] / leg_m
     travel = ndimage.gaussian_filter1d(velocity(pelvis, fps), _TRAVEL_SIGMA_S * fps, axis=0)
-    heading = travel / np.maximum(np.linalg.norm(travel, axis=1, keepdims=True), 1e-9)
     left, right = joints[:, anatomy.ANKLES, :UP].swapaxes(0, 1) / leg_m
-    lead = np.sum((left - right) * heading, axis=1)
+    lead = np.sum((left - right) * unit(travel), axis=1)
     steps = sorted((time, side) for side in (1, -1) for time in _peaks(side * lead))
 
     strides = []
