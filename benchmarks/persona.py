@@ -101,7 +101,9 @@ def persona(clip: Capture[Studied]) -> str:
 def fold(clips: Clips, held: str) -> tuple[Clips, Clips]:
     """The training clips, and those that are scored."""
     contents = [] if held == SPLIT else [held]
-    is_held = selection.held_out([c.labels for c in clips], selection.PERSONA_LABELS, contents)
+    is_held = selection.held_out(
+        {c.name: c.labels for c in clips}, selection.PERSONA_LABELS, contents
+    )
     training = [clip for clip, out in zip(clips, is_held, strict=True) if not out]
     counts = collections.Counter(map(persona, training))
     scored = itertools.compress(clips, is_held)

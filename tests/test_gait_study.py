@@ -64,20 +64,31 @@ def test_a_planted_slope_is_recovered_and_its_interval_covers_it(fewer_draws):
         assert np.mean([getattr(each, estimate) for each in found]) == pytest.approx(150, abs=8)
     for interval in ("interval", "pair_interval"):
         lows, highs = np.transpose([getattr(each, interval) for each in found])
-        assert np.mean((lows < 150) & (highs > 150)) > 0.85
+        assert stats.binomtest(np.sum((lows < 150) & (highs > 150)), 60, 0.95, "less").pvalue > 0.01
 
 
-@pytest.mark.parametrize("cause", ["nothing", "childhood", "ageing"])
-def test_false_alarms_are_no_commoner_than_stated(cause, fewer_draws):
+@pytest.mark.parametrize("cause", ["nothing", "uneven spread", "childhood", "ageing", "growing"])
+def test_false_alarms_are_no_commoner_than_stated(cause, fewer_draws, monkeypatch):
+    monkeypatch.setattr(regression, "_RESAMPLES", 2)  # No verdict rests on an interval.
     alarms, fooled, studies = 0, 0, 150
     for seed in range(studies):
         people = population(random := np.random.default_rng(seed))
-        by_age = {"nothing": 0, "childhood": 8.0 * people.adults, "ageing": people.ages**2 / 500}
-        found = findings(people, random, *(by_age[cause] + random.standard_t(4, (3, PEOPLE))))
+        if cause == "growing":  # All are children.
+            ages = random.uniform(4, 17, PEOPLE)
+            grown = {name: ages**0.5 * random.normal(1, 0.05, PEOPLE) for name in people.measures}
+            people = dataclasses.replace(people, ages=ages, measures=grown)
+        by_age = {
+            "childhood": 8.0 * people.adults,
+            "ageing": people.ages**2 / 500,
+            "growing": people.ages,
+        }
+        spread = np.where(people.adults | (cause != "uneven spread"), 1, 3)
+        noise = spread * random.standard_t(4, (3, PEOPLE))
+        found = findings(people, random, *(by_age.get(cause, 0) + noise))
         alarms += any(each.verdict != "no" for each in found)
         fooled += any(each.tests["prediction"] for each in found)
     assert alarms <= FALSE_ALARMS * studies
-    if cause == "nothing":  # Without metadata, this test stands alone.
+    if cause not in by_age:  # Without metadata, this test stands alone.
         assert stats.binomtest(fooled, studies, FALSE_ALARMS, "greater").pvalue > 0.05
     else:
         assert fooled > 0.9 * studies
@@ -97,6 +108,10 @@ def test_tests_without_their_metadata_are_not_run(fewer_draws):
     effects = 300 * people.measures["hip_width_m"]
     for changes, not_run in [
         ({"personas": [None] * PEOPLE}, ["pairs"]),
+        (
+            {"ages": np.where(np.arange(PEOPLE) > 14, people.ages, np.nan)},
+            ["age_control", "age_sign"],
+        ),
         ({"ages": np.full(PEOPLE, np.nan)}, ["age_control", "age_sign", "pairs"]),
     ]:
         hips = findings(dataclasses.replace(people, **changes), random, effects)[0]
@@ -121,6 +136,15 @@ def test_the_decomposition_finds_known_parts_though_clips_are_missing():
     assert noisy.reliability == pytest.approx(effects.var() / (effects.var() + 64 / 18), abs=0.08)
     alone = np.where((GRID[0] == 7) == (GRID[1] == 8), effects[GRID[0]], np.nan)
     assert np.flatnonzero(np.isnan(decompose(alone, DESIGN, random).effects)).tolist() == [7]
+
+
+def test_noise_is_unreliable_though_most_conditions_are_private():
+    random, (who, what) = np.random.default_rng(3), np.mgrid[:20, :8, :2].reshape(3, -1)[:2]
+    conditions = np.where(what < 2, what, 8 * who + what)
+    design = Design(who, what, conditions)
+    found = [decompose(random.normal(size=len(who)), design, random) for _ in range(10)]
+    assert np.mean([each.reliability for each in found]) < 0.25
+    assert np.isnan(found[0].effects_by_context[:, 2:]).all()
 
 
 def test_the_statistics_agree_with_plain_ones():
@@ -149,6 +173,7 @@ def test_the_statistics_agree_with_plain_ones():
         ("performer,age\np1,young", "plain number"),
         ("performer,height\np1,172", "height_m from"),
         ("performer,age\np1,30\nP1,31", "line 3"),
+        ("performer,Body mass (lb)\np1,150", "measure or an attribute"),
         ("who,age\np1,30", "no header row"),
     ],
 )

@@ -60,11 +60,14 @@ def test_crops_cover_seventy_percent_or_more():
 
 
 def test_what_is_held_out():
-    clips = [Labels(performer="a", content=c) for c in ("walk", "Walk-left", "walker", "run") * 2]
+    contents = ("walk", "Walk-left", "walker", "run") * 2
+    clips = {str(i): Labels(performer="a", content=each) for i, each in enumerate(contents)}
     assert selection.held_out(clips, ["performer"], ["walk"]) == [True, True, False, False] * 2
     assert selection.held_out(clips, ["performer"], []) == [False, False, False, True] * 2
-    assert selection.held_out([Labels(split="Test"), Labels()], [], []) == [True, False]
-    for wrong, contents in (clips, ["swim"]), ([Labels(split="tset")], []):
+    assert selection.held_out({"a": Labels(split="Test"), "b": Labels()}, [], []) == [True, False]
+    on_bodies = {f"{b}__{take}": Labels(carried_by=b) for b in ("p01", "p02") for take in "vwxyz"}
+    assert selection.held_out(on_bodies, [], []) == [False, False, False, True, False] * 2
+    for wrong, contents in (clips, ["swim"]), ({"a": Labels(split="tset")}, []):
         with pytest.raises(mpxjax.InputError, match=r"swim|tset"):
             selection.held_out(wrong, [], contents)
 
@@ -130,6 +133,9 @@ def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, co
     rows = read_csv(tmp_path / "scores.csv")
     assert len(rows) == 18 and all("fast" in row["clip"] for row in rows)
 
+    again = f"--motions={tmp_path}/out/smpl_skeleton/smpl", flags[1]
+    assert "of 12 held-out" in command("score", folder / "p.npz", *again, name="persona")[1]
+
     # The score is of the stored results: put one persona's in the place of another's.
     results = tmp_path / "out/smpl_skeleton/smpl/h172_m064"
     shutil.copy(results / "p01_fast1.npz", results / "p03_fast1.npz")
@@ -140,7 +146,7 @@ def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, co
 def test_a_checkpoint_holds_plain_arrays_and_a_damaged_one_is_refused(trained, command, tmp_path):
     folder, flags = trained
     arrays = dict(np.load(folder / "p.npz", allow_pickle=False))
-    assert arrays["personas"].tolist() == list(MANNERS) and len(arrays["trained_on"]) == 12
+    assert arrays["personas"].tolist() == list(MANNERS) and len(arrays["trained_on"]) == 2 * 12
     assert arrays["extractor/projection_head/out/kernel"].shape == (128, 128)
     changes = {
         "newer": {"persona_checkpoint_version": 2},

@@ -23,8 +23,7 @@ OPERANDS = ""
 _log = logging.getLogger(__name__)
 
 _NEEDS = {
-    "age_control": f"the ages of {FEWEST_PARTICIPANTS} adults in --participants",
-    "age_sign": f"the ages of {FEWEST_PARTICIPANTS} performers in --participants",
+    **dict.fromkeys(("age_control", "age_sign"), "four in five performers' ages in --participants"),
     "contexts": "two styles, or contents, that four performers share in --labels",
     "pairs": "three pairs of adults with the same attributes in --participants",
 }
@@ -98,7 +97,9 @@ def _summary(findings: study.Findings) -> Iterator[str]:
     for test, needs in _NEEDS.items():
         if all(each.tests[test] is None for each in findings.associations):
             yield f"Not run: {test}. It needs {needs}."
-    yield f"If nothing follows the body, {FALSE_ALARMS:.0%} of studies at most list anything here:"
+    has_ages = any(each.tests["age_control"] is not None for each in findings.associations)
+    cause = "the body" if has_ages else "the body or age"
+    yield f"If nothing follows {cause}, {FALSE_ALARMS:.0%} of studies at most list anything here:"
     strongest: dict[str, Association] = {}
     for each in sorted(findings.associations, key=lambda each: each.left_out_r2):
         if each.verdict != "no":
@@ -127,6 +128,7 @@ def _line(each: Association) -> str:
     pairs = f", in {each.pairs} pairs {estimate(each.pair_slope, each.pair_interval)}"
     verdict = f"failed {failed}" if failed else each.verdict
     return (
-        f"{each.descriptor} on {each.measure}: {estimate(each.slope, each.interval)}"
+        f"{each.descriptor} on {each.measure}: {estimate(each.slope, each.interval)} "
+        f"in {each.participants} performers"
         f"{pairs * (not math.isnan(each.pair_slope))}; {verdict}"
     )

@@ -57,7 +57,11 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
             recipe.check_model(model, path)
 
     seen = set(checkpoint.trained_on)
-    unseen = [entry for entry in clips.entries if entry.origin.digest() not in seen]
+    unseen = [
+        entry
+        for entry in clips.entries
+        if seen.isdisjoint((entry.origin.digest(), selection.take_of(entry.name, entry.labels)))
+    ]
     truths = {e.name: selection.persona_of(e.labels, checkpoint.persona_labels) for e in unseen}
     entries = [entry for entry in unseen if truths[entry.name] in checkpoint.trained.personas]
     trained_on, unknown = len(clips.entries) - len(unseen), len(unseen) - len(entries)

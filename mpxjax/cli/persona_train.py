@@ -66,7 +66,9 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     clips = capture_flags.Clips(values)
     entries = [each for each in clips.entries if selection.persona_of(each.labels, values.persona)]
     contents = [content.strip() for content in values.hold_out or () if content.strip()]
-    is_held = selection.held_out([each.labels for each in entries], values.persona, contents)
+    is_held = selection.held_out(
+        {each.name: each.labels for each in entries}, values.persona, contents
+    )
     chosen = {each.name: each for each, held in zip(entries, is_held, strict=True) if not held}
     _log.info(
         "%d clips are for training, %d are held out, and %d have no persona.",
@@ -81,11 +83,12 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         )
         for each in captures
     ]
-    digests = [chosen[each.name].origin.digest() for each in captures]
+    seen = [chosen[each.name].origin.digest() for each in captures]
+    seen += [selection.take_of(each.name, each.labels) for each in captures]
     steps = values.steps or usual_steps(len(examples))
     with progress.bar(steps, "steps") as bar:
         trained = train(examples, steps, values.cohesion, values.seed, bar.update)
-    Checkpoint(trained, values.persona, digests, clips.reading.model.identity).save(out)
+    Checkpoint(trained, values.persona, seen, clips.reading.model.identity).save(out)
     print(f"Trained on {len(examples)} clips of {len(trained.personas)} personas.\n\nWrote {out}")
     return int(bool(clips.refusals))
 

@@ -23,7 +23,8 @@ _MOST_STRETCH = 0.3
 def to_humanml3d(motion: Clip | Result) -> Features:
     """(frames, 263) float32 at 20 Hz, on HumanML3D's one skeleton and not normalised.
 
-    A leading T-pose is left out, and so is the last frame, which has no velocity.
+    A leading T-pose is left out, and so is the last frame, which has no velocity. So a clip
+    of less than 0.05 s gives no rows.
     """
     clip = motion if isinstance(motion, Clip) else motion.clip
     return features_of(moving_part(clip, motion.rotations, motion.root), motion.body)

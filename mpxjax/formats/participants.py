@@ -15,11 +15,12 @@ _log = logging.getLogger(__name__)
 _NAME_COLUMNS = ("performer", "participant", "id")
 # Each quantity's columns with their units, and its possible range.
 _QUANTITIES = {
-    "age": ({"age": 1.0, "age_years": 1.0}, (1, 120)),
+    "age": ({"age": 1.0, "age_years": 1.0, "age_yrs": 1.0}, (1, 120)),
     "height_m": ({"height_m": 1.0, "height": 1.0, "height_cm": 0.01}, (0.5, 2.5)),
     "mass_kg": ({"mass_kg": 1.0, "mass": 1.0, "weight_kg": 1.0, "weight": 1.0}, (5, 400)),
 }
-_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "-", "?")
+_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "unknown", "-", "?")
+_QUANTITY_WORDS = {"age", "height", "mass", "weight"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,11 @@ def read_participants(path: Path, attributes: Sequence[str] | None) -> dict[str,
             raise InputError("it has no rows. Add one for each performer.")
         known = {*_NAME_COLUMNS, "", *(c for units, _ in _QUANTITIES.values() for c in units)}
         others = [column for column in rows[0].cells if column not in known]
+        if attributes is None and (odd := [c for c in others if _QUANTITY_WORDS & {*c.split("_")}]):
+            raise InputError(
+                f"{odd[0]} may be a measure or an attribute. "
+                "Call it age, height_m or mass_kg, or list the attributes with --attributes."
+            )
         chosen = others if attributes is None else [column_name(name) for name in attributes]
         if absent := [name for name in chosen if name not in rows[0].cells]:
             raise InputError(f"it has no column {absent[0]}. Choose from {', '.join(others)}.")

@@ -138,7 +138,9 @@ def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str
                 if repeated := [name for name in named if named.count(name) > 1]:
                     raise InputError(f"two columns are called {repeated[0]}. Remove one.")
                 return index + 1, delimiter, header
-    raise InputError(f"no header row names a {' or '.join(key_columns)} column. Add one.")
+    raise InputError(
+        f"no header row names a {' or '.join(key_columns)} column and one more. Add it."
+    )
 
 
 def column_name(cell: str) -> str:

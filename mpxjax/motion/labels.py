@@ -20,7 +20,7 @@ class Labels:
     traj: str = ""
     content: str = ""
     split: str = ""
-    """`test` keeps a clip out of a recogniser's training."""
+    """`test` keeps a clip out of a recogniser's training, unless contents are held out instead."""
     carried_by: str = ""
     """The body that the clip was retargeted onto before, going by its folder."""
 

@@ -35,7 +35,7 @@ def _draw(axes: Axes, association: Association, findings: Findings) -> None:
         effects,
         18,
         "0.6",
-        label="participants" if controls is None else "adults",
+        label="adults" if findings.population.adults[who].all() else "participants",
     )
 
     quartiles = [q for q in np.array_split(np.argsort(widths_m), _QUARTILES) if len(q) > 1]
@@ -53,7 +53,7 @@ def _draw(axes: Axes, association: Association, findings: Findings) -> None:
     label = "fit" + " beside age" * (controls is not None) + ", with its 95% band"
     axes.plot(CM_PER_M * span_m, fit, "k--", linewidth=1, label=label)
     lines = regression.resampled_lines(widths_m, effects, np.random.default_rng(0), controls)
-    low, high = np.percentile(lines[:, :1] * span_m + lines[:, 1:], [2.5, 97.5], axis=0)
+    low, high = regression.interval(lines[:, :1] * span_m + lines[:, 1:], len(effects) - 2)
     axes.fill_between(CM_PER_M * span_m, low, high, color="k", alpha=0.08, linewidth=0)
 
     verdict = f"{association.slope:.0f}°/m, {_VERDICTS[association.verdict]}"

@@ -17,6 +17,7 @@ FEWEST_PARTICIPANTS = 6
 TESTS = ("prediction", "age_control", "age_sign", "contexts", "pairs")
 
 _ADULT_YEARS = 18
+_MOST = 0.8
 _FEWEST_IN_A_CONTEXT, _FEWEST_CONTEXTS, _FEWEST_PAIRS = 4, 2, 3
 _SAME_MEASURE = 1e-4
 """As a fraction. Bodies that differ by less make no pair."""
@@ -49,7 +50,7 @@ class Association:
     """By the names in `TESTS`; None for one that was not run."""
     participants: int
     slope: float
-    """Among adults and beside age, if the age control ran, or else over everyone."""
+    """Beside age and among those of the age control, if that ran, or else over everyone."""
     interval: Interval
     left_out_r2: float
     p: float
@@ -92,18 +93,26 @@ def body_r2(parts: Decomposition, population: Population) -> float:
 
 
 def fitted_on(parts: Decomposition, population: Population) -> tuple[np.ndarray, Columns | None]:
-    """Who a slope is fitted on, and the controls: adults and their ages, if there are enough."""
-    seen = np.isfinite(parts.effects)
-    adults = seen & population.adults
-    if adults.sum() < FEWEST_PARTICIPANTS:
+    """Who a slope is fitted on, and their controls for age. Adults alone, if most are adults."""
+    seen, aged = np.isfinite(parts.effects), _of_known_age(parts, population)
+    if aged is None:
         return seen, None
-    return adults, _age_terms(population.ages[adults])
+    adults = aged & population.adults
+    who = adults if adults.sum() >= max(FEWEST_PARTICIPANTS, aged.sum() / 2) else aged
+    return who, _age_terms(population.ages[who])
+
+
+def _of_known_age(parts: Decomposition, population: Population) -> np.ndarray | None:
+    """None if they are so few that tests on them alone would waste the study."""
+    seen = np.isfinite(parts.effects)
+    aged = seen & np.isfinite(population.ages)
+    return aged if aged.sum() >= max(FEWEST_PARTICIPANTS, _MOST * seen.sum()) else None
 
 
 def _age_terms(ages: Values) -> Columns:
-    """Gait changes little in mid-life and fast in old age, so a straight line would leave some."""
+    """Gait changes little in mid-life and fast at both ends, so a line would leave some."""
     decades = (ages - ages.mean()) / 10
-    return np.column_stack([decades, decades**2])
+    return np.column_stack([decades, decades**2, ages >= _ADULT_YEARS])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,10 +145,10 @@ class _Study:
             signs = np.sign(by_context[np.isfinite(by_context[:, index]), index])
             pairs = self._pairs(measure)
             pair_slope, pair_interval = self._within(pairs, measure)
-            holds_in_adults = p_beside_age[index] <= FALSE_ALARMS and slopes[index] * sign > 0
+            holds_beside_age = p_beside_age[index] <= FALSE_ALARMS and slopes[index] * sign > 0
             tests = {
                 "prediction": bool(r2 > 0 and p[index] <= FALSE_ALARMS),
-                "age_control": None if controls is None else bool(holds_in_adults),
+                "age_control": None if controls is None else bool(holds_beside_age),
                 "age_sign": None if beside_age is None else bool(beside_age[index] * sign > 0),
                 "contexts": None if len(signs) < _FEWEST_CONTEXTS else bool(all(signs == sign)),
                 "pairs": None if math.isnan(pair_slope) else bool(pair_slope * sign > 0),
@@ -153,7 +162,7 @@ class _Study:
                 tests=tests,
                 participants=int(fitted.sum()),
                 slope=float(slopes[index]),
-                interval=_interval(lines[:, 0]),
+                interval=_interval(lines[:, 0], int(fitted.sum()) - 2),
                 left_out_r2=r2,
                 p=float(p[index]),
                 p_beside_age=float(p_beside_age[index]),
@@ -173,8 +182,7 @@ class _Study:
     def _beside_age(self, measures: Columns) -> np.ndarray | None:
         """The slopes over everyone of known age, children too."""
         ages, effects = self.population.ages, self.parts.effects
-        who = np.isfinite(effects + ages)
-        if who.sum() < FEWEST_PARTICIPANTS:
+        if (who := _of_known_age(self.parts, self.population)) is None:
             return None
         return regression.slopes(measures[who], effects[who], _age_terms(ages[who]))
 
@@ -203,9 +211,9 @@ class _Study:
         if len(pairs) < _FEWEST_PAIRS:
             return math.nan, _NO_INTERVAL
         slope, resampled = regression.pair_slopes(measure, self.parts.effects, pairs, self.random)
-        return float(slope), _interval(resampled)
+        return float(slope), _interval(resampled, len(pairs) - 1)
 
 
-def _interval(resampled: np.ndarray) -> Interval:
-    """95%."""
-    return tuple(np.percentile(resampled, [2.5, 97.5]).tolist()) if len(resampled) else _NO_INTERVAL
+def _interval(resampled: np.ndarray, freedom: int) -> Interval:
+    low, high = regression.interval(resampled, freedom) if len(resampled) else _NO_INTERVAL
+    return float(low), float(high)

@@ -4,10 +4,10 @@ import dataclasses
 import math
 
 import numpy as np
-from jaxtyping import Float, Int
-from scipy import sparse
+from jaxtyping import Bool, Float, Int
+from scipy.sparse import csgraph
 
-_SPLITS = 100
+_SPLITS = 40
 _FEWEST_PARTICIPANTS = 3
 
 
@@ -39,64 +39,70 @@ def decompose(
 ) -> Decomposition:
     """By least squares, so that who happened to do which condition does not pass for an effect."""
     shape = design.participants.max() + 1, design.contexts.max() + 1
-    kept = _comparable(np.isfinite(values), design)
-    values, who, context = values[kept], design.participants[kept], design.contexts[kept]
-    if len(set(who)) < _FEWEST_PARTICIPANTS:
-        return Decomposition(np.full(shape[0], np.nan), np.full(shape, np.nan), *[math.nan] * 4)
-    condition = np.unique(design.conditions[kept], return_inverse=True)[1]
-
-    cells = _means(values, (who, condition), (shape[0], condition.max() + 1))
-    rows, columns = np.nonzero(np.isfinite(cells))
-    terms = np.hstack([np.eye(shape[0])[rows], np.eye(cells.shape[1])[columns]])
-    fitted = np.linalg.lstsq(terms, cells[rows, columns])[0]
-    is_present = np.isfinite(cells).any(1)
-    level = fitted[: shape[0]][is_present].mean()
-    effects = np.where(is_present, fitted[: shape[0]] - level, np.nan)
-    usual = fitted[shape[0] :] + level
-
-    own = values - usual[condition]
-    by_context = _means(own, (who, context), shape)
+    effects, usual = _fit(values, design)
+    if np.isnan(effects).all():
+        return Decomposition(effects, np.full(shape, np.nan), *[math.nan] * 4)
+    own = values - usual[design.conditions]
+    by_context = _means(own, (design.participants, design.contexts), shape)
     context_of = np.zeros(len(usual), int)
-    context_of[condition] = context
+    context_of[design.conditions] = design.contexts
     return Decomposition(
         effects=effects,
         effects_by_context=by_context,
         participant_variance=float(np.nanvar(effects)),
         context_variance=float(np.nanvar(_means(usual, (context_of,), shape[1:]))),
         interaction_variance=float(np.nanvar(by_context - effects[:, None])),
-        reliability=_reliability(own, who, shape[0], random),
+        reliability=_reliability(values, design, random),
     )
 
 
-def _comparable(is_measured: np.ndarray, design: Design) -> np.ndarray:
-    """The clips of the largest group of participants that shared conditions link together."""
-    who, count = design.participants, design.participants.max() + 1
-    size = count + design.conditions.max() + 1
-    links = who[is_measured], count + design.conditions[is_measured]
-    graph = sparse.coo_array((np.ones(is_measured.sum()), links), (size, size))
-    groups = sparse.csgraph.connected_components(graph, directed=False)[1][:count]
-    return is_measured & (groups[who] == np.bincount(groups).argmax())
+def _fit(
+    values: Float[np.ndarray, "clip"], design: Design
+) -> tuple[Float[np.ndarray, "participant"], Float[np.ndarray, "condition"]]:
+    """Each participant's effect, and the usual value in each condition."""
+    places = design.participants, design.conditions
+    cells = _means(values, places, (places[0].max() + 1, places[1].max() + 1))
+    seen = _comparable(np.isfinite(cells))
+    is_present, count = seen.any(1), len(seen)
+    if is_present.sum() < _FEWEST_PARTICIPANTS:
+        return np.full(count, np.nan), np.full(seen.shape[1], np.nan)
+    cells = np.where(seen, cells, 0.0)
+    normal = np.block([[np.diag(seen.sum(1)), seen], [seen.T, np.diag(seen.sum(0))]])
+    fitted = np.linalg.lstsq(normal, np.append(cells.sum(1), cells.sum(0)), rcond=1e-10)[0]
+    level = fitted[:count][is_present].mean()
+    effects = np.where(is_present, fitted[:count] - level, np.nan)
+    return effects, np.where(seen.any(0), fitted[count:] + level, np.nan)
+
+
+def _comparable(seen: Bool[np.ndarray, "participant condition"]) -> np.ndarray:
+    """The cells of the largest group that shared conditions link. An unshared one tells nothing."""
+    seen = seen & (seen.sum(0) > 1)
+    groups = csgraph.connected_components(seen @ seen.T, directed=False)[1]
+    return seen & (groups == np.bincount(groups).argmax())[:, None]
 
 
 def _means(
     values: np.ndarray, places: tuple[np.ndarray, ...], shape: tuple[int, ...]
 ) -> np.ndarray:
-    flat, size = np.ravel_multi_index(places, shape), math.prod(shape)
+    """NaN is passed over, and stands for a place with no values."""
+    known, size = np.isfinite(values), math.prod(shape)
+    flat = np.ravel_multi_index(places, shape)[known]
     counts = np.bincount(flat, minlength=size)
-    return (np.bincount(flat, values, size) / np.where(counts, counts, np.nan)).reshape(shape)
+    sums = np.bincount(flat, values[known], size)
+    return (sums / np.where(counts, counts, np.nan)).reshape(shape)
 
 
 def _reliability(
-    own: np.ndarray, who: np.ndarray, count: int, random: np.random.Generator
+    values: Float[np.ndarray, "clip"], design: Design, random: np.random.Generator
 ) -> float:
-    has_two = np.bincount(who, minlength=count) >= 2
-    if has_two.sum() < _FEWEST_PARTICIPANTS or np.ptp(own) < 1e-9:
-        return math.nan
+    """Each half is fitted alone. Conditions fitted on all clips would pass their noise to both."""
     correlations = []
     for _ in range(_SPLITS):
-        order = np.lexsort((random.random(len(who)), who))
-        halves = _means(own[order], (who[order], np.arange(len(who)) % 2), (count, 2))[has_two]
-        halves -= halves.mean(0)
-        correlations.append(halves.prod(1).sum() / (np.linalg.norm(halves, axis=0).prod() + 1e-30))
-    correlation = max(float(np.mean(correlations)), 0.0)
+        order = np.lexsort((random.random(len(values)), np.isnan(values), design.participants))
+        sides = np.argsort(order) % 2
+        halves = np.array([_fit(np.where(sides == s, values, np.nan), design)[0] for s in (0, 1)])
+        halves = halves[:, np.isfinite(halves).all(0)]
+        if halves.shape[1] >= _FEWEST_PARTICIPANTS and np.ptp(halves, axis=1).min() > 1e-9:
+            correlations.append(np.corrcoef(halves)[0, 1])
+    correlation = max(float(np.mean(correlations)), 0.0) if correlations else math.nan
     return 2 * correlation / (1 + correlation)

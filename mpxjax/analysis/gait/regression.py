@@ -2,6 +2,7 @@
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
 Values = Float[np.ndarray, "participant"]
 Columns = Float[np.ndarray, "participant column"]
@@ -45,9 +46,28 @@ def p_values(
     """
     left, directions = residuals(effects, controls), _unit_columns(residuals(measures, controls))
     shuffled = random.permuted(np.tile(left, (PERMUTATIONS, 1)), axis=1).T
-    chance = np.abs(directions.T @ _unit_columns(residuals(shuffled, controls))).max(0)
-    observed = np.abs(directions.T @ _unit_columns(left))
-    return (1 + np.sum(chance[:, None] >= observed - _NOTHING, axis=0)) / (1 + PERMUTATIONS)
+    leverages = 1 - np.diag(residuals(np.eye(len(effects)), controls))[:, None] + directions**2
+    weights = (directions / np.maximum(1 - leverages, 1e-3)) ** 2
+
+    def closeness(values: Columns) -> np.ndarray:
+        """|t| with HC3 errors, since children differ more among themselves than adults do."""
+        fits = directions.T @ values
+        variances = (
+            weights.T @ values**2
+            - 2 * fits * ((weights * directions).T @ values)
+            + fits**2 * np.sum(weights * directions**2, axis=0)[:, None]
+        )
+        return np.abs(fits) / np.sqrt(np.maximum(variances, _NOTHING**2))
+
+    chance, observed = closeness(residuals(shuffled, controls)).max(0), closeness(left[:, None])
+    return (1 + np.sum(chance >= observed * (1 - _NOTHING), axis=1)) / (1 + PERMUTATIONS)
+
+
+def interval(resampled: Float[np.ndarray, "resample *shape"], freedom: int) -> np.ndarray:
+    """95%. Percentiles alone cover too little of a small sample, so they are widened as t is."""
+    low, middle, high = np.percentile(resampled, [2.5, 50, 97.5], axis=0)
+    widening = special.stdtrit(freedom, 0.975) / special.ndtri(0.975) * np.sqrt(1 + 1 / freedom)
+    return middle + widening * (np.array([low, high]) - middle)
 
 
 def resampled_lines(

@@ -46,9 +46,8 @@ class Findings:
 
     def lean(self) -> list[Association]:
         """Forward and side lean on hip width, if they could be fitted."""
-        return [
-            a for a in self.associations if a.descriptor in LEANS and a.measure == "hip_width_m"
-        ]
+        leans = [each for each in self.associations if each.descriptor in LEANS]
+        return [a for a in leans if a.measure == "hip_width_m" and not math.isnan(a.slope)]
 
 
 def study(
@@ -128,6 +127,10 @@ def _population(
         if missing == names:
             raise InputError(f"--participants names none of the performers, such as {names[0]}.")
         _log.warning("--participants lacks %s.", ", ".join(missing))
+    if table and (ageless := sum(math.isnan(participant.age) for participant in listed)):
+        _log.warning("%d of %d performers have no age.", ageless, len(names))
+    if len({(each.labels.performer, each.labels.carried_by) for each in captures}) > len(names):
+        raise InputError("a performer is on several bodies. Give captures, and not their results.")
     bodies = []
     for name, participant in zip(names, listed, strict=True):
         own = [each.kept.measures for each in captures if each.labels.performer == name]

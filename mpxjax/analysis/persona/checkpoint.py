@@ -27,7 +27,7 @@ class Checkpoint:
     persona_labels: Sequence[str]
     """The labels that together name a persona."""
     trained_on: Sequence[str]
-    """Digests of the training files, so that none is ever scored as held out."""
+    """The digest and the take of each training file, so that none is ever scored as held out."""
     body_model: str
 
     def save(self, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mpxjax._errors import InputError
 from mpxjax.motion.labels import Labels
@@ -18,6 +18,12 @@ def persona_of(labels: Labels, persona_labels: Sequence[str]) -> str:
     return "/".join(filter(None, (getattr(labels, name) for name in persona_labels)))
 
 
+def take_of(name: str, labels: Labels) -> str:
+    """The same for a clip's npz and BVH, and for its results on any body."""
+    stem = name.rpartition("__")[2] if labels.carried_by else name
+    return "/".join((labels.performer, labels.style, stem))
+
+
 def content_of(labels: Labels) -> str:
     """What the persona is doing."""
     return labels.content or labels.traj
@@ -29,9 +35,10 @@ def is_of_content(labels: Labels, content: str) -> bool:
 
 
 def held_out(
-    clips: Sequence[Labels], persona_labels: Sequence[str], contents: Sequence[str]
+    named: Mapping[str, Labels], persona_labels: Sequence[str], contents: Sequence[str]
 ) -> list[bool]:
-    """Those contents; or else what the `split` label says; or else every fourth of each persona."""
+    """Those contents, or else the `split` label's, or else a persona's every fourth take."""
+    clips = list(named.values())
     for content in contents:
         if not any(is_of_content(labels, content) for labels in clips):
             known = ", ".join(sorted({content_of(labels) for labels in clips} - {""})) or "none"
@@ -43,8 +50,8 @@ def held_out(
         raise InputError(f"--labels has the split {min(unknown)!r}. Write train or test.")
     if any(splits):
         return [split in _HELD_OUT for split in splits]
-    counts, chosen = collections.Counter[str](), []
-    for labels in clips:
-        counts[persona := persona_of(labels, persona_labels)] += 1
-        chosen.append(counts[persona] % _ONE_IN == 0)
+    takes, chosen = collections.defaultdict[str, dict[str, int]](dict), []
+    for name, labels in named.items():
+        own = takes[persona_of(labels, persona_labels)]
+        chosen.append(own.setdefault(take_of(name, labels), len(own) + 1) % _ONE_IN == 0)
     return chosen

@@ -63,14 +63,14 @@ def train(
         )
     random, sampler = np.random.default_rng(seed), PairSampler.of(examples, personas)
     whitening = Whitening.of(examples)
-    clips = [whitening.apply(example.frames) for example in examples]
     truths = np.array([personas.index(example.persona) for example in examples], np.int32)
 
     graph, weights = nnx.split(Network(FEATURES, len(personas), nnx.Rngs(seed)))
     state = _OPTIMISER.init(weights)
     for step in range(steps):
         drawn = sampler.draw(_PAIRS, random).ravel()
-        frames, times_s = crops([clips[index] for index in drawn], random)
+        frames, times_s = crops([examples[index].frames for index in drawn], random)
+        frames = whitening.apply(frames)
         frames[..., : humanml3d.WIDTH] *= random.random((len(drawn), 1, 1)) > _WITHOUT_POSITIONS
         frames += _OFFSET_NOISE * random.standard_normal((len(drawn), 1, FEATURES), np.float32)
         rate = (

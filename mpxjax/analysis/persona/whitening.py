@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg
 
-from mpxjax.analysis.persona.examples import FEATURES, Example, Frames
+from mpxjax.analysis.persona.examples import FEATURES, Example
 from mpxjax.motion import humanml3d
 
 _RESOLUTION = 0.03
@@ -40,5 +40,5 @@ class Whitening:
         matrix = linalg.block_diag(*blocks) / spread[:, None]
         return cls(np.mean(means, axis=0).astype(np.float32), matrix.astype(np.float32))
 
-    def apply(self, frames: Frames) -> Frames:
-        return (frames - self.mean) @ self.matrix
+    def apply(self, frames: Float[np.ndarray, "*shape feature"]) -> np.ndarray:
+        return ((frames - self.mean).reshape(-1, FEATURES) @ self.matrix).reshape(frames.shape)
