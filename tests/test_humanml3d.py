@@ -106,7 +106,13 @@ def test_a_round_trip_keeps_the_pose(gait):
     assert angles[:, [1, 2, 4, 5]].mean() < 2
     # A walker's elbow here bends mostly off its hinge, which positions cannot show.
     assert gait == "walk" or angles[:, 16:20].mean() < 12
-    assert abs(reference.Placed(clip.body, clip.rotations, clip.root).corners[..., 2].min()) < 0.5
+
+
+def test_one_low_frame_does_not_lift_a_decoded_clip(walk):
+    root = walk.root - np.outer(np.arange(walk.frames) == 60, [0, 0, 0.2])
+    clip = mpxjax.from_humanml3d(mpxjax.to_humanml3d(remake(walk, root=root)))
+    soles_cm = reference.Placed(clip.body, clip.rotations, clip.root).corners[..., 2].min((1, 2))
+    assert abs(np.median(soles_cm)) < 0.5
 
 
 def test_wrong_features_are_refused(walk):

@@ -15,6 +15,7 @@ from mpxjax.motion.clip import Clip, make_clip, moving_part
 from mpxjax.motion.humanml3d import Features
 from mpxjax.motion.kinematics import UP, pose_body
 from mpxjax.motion.motion import Motion, check_length
+from mpxjax.motion.support import find_support
 from mpxjax.solve.result import Result
 
 _MOST_STRETCH = 0.3
@@ -44,7 +45,8 @@ def from_humanml3d(features: ArrayLike, *, model: ModelLike = None, name: str = 
         )
     body = cached_body("source", as_model(model), np.zeros(BETA_COUNT))
     rotations, root = humanml3d.decode(values, np.asarray(body.rest_joints))
-    root[:, UP] -= pose_body(body.physique, rotations, root).lowest().min()
+    # The features' floor is their one lowest joint, above which a body would mostly hover.
+    root[:, UP] -= find_support(pose_body(body.physique, rotations, root), humanml3d.FPS).floor
     return make_clip(rotations, root, humanml3d.FPS, body, name=name)
 
 
