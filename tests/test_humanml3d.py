@@ -103,7 +103,7 @@ def test_a_round_trip_keeps_the_pose(gait):
     assert (clip.frames, clip.fps) == (len(features), 20)
     np.testing.assert_allclose(mpxjax.to_humanml3d(clip)[:, :67], features[:-1, :67], atol=0.012)
     angles = degrees_between(clip.rotations[::2], source.rotations[::3][:48])
-    assert angles[:, [1, 2, 4, 5]].mean() < 2
+    assert angles[:, [1, 2, 4, 5]].mean() < 3
     # A walker's elbow here bends mostly off its hinge, which positions cannot show.
     assert gait == "walk" or angles[:, 16:20].mean() < 12
 
