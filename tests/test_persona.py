@@ -143,6 +143,13 @@ def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, co
     assert re.search(r"h172_m064 +6 +100.0% +100.0% +83.3%", printed)
 
 
+def test_scoring_in_worker_processes_gives_the_same(trained, command, monkeypatch):
+    folder, flags = trained
+    monkeypatch.setattr("mpxjax.analysis.captures._CLIPS_A_JOB", 1)
+    monkeypatch.setattr("mpxjax.analysis.captures._JOBS_A_WORKER", 1)
+    assert "100.0% of 6" in command("score", folder / "p.npz", *flags, name="persona")[1]
+
+
 def test_a_checkpoint_holds_plain_arrays_and_a_damaged_one_is_refused(trained, command, tmp_path):
     folder, flags = trained
     arrays = dict(np.load(folder / "p.npz", allow_pickle=False))

@@ -15,6 +15,8 @@ from mpxjax.motion.labels import Labels
 Kept = TypeVar("Kept")
 
 _CLIPS_A_JOB = 16
+_JOBS_A_WORKER = 4
+"""Fewer are done sooner than a worker starts."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +31,8 @@ def read_captures(
 ) -> Iterator[Capture[Kept] | Refusal]:
     """In the order given. `keep` runs in other processes, and may refuse a clip."""
     jobs = [entries[at : at + _CLIPS_A_JOB] for at in range(0, len(entries), _CLIPS_A_JOB)]
-    # A worker takes as long to start as a few jobs do.
-    return in_processes(functools.partial(_read, reading, keep), jobs, min(cores, len(jobs) // 4))
+    workers = min(cores, len(jobs) // _JOBS_A_WORKER)
+    return in_processes(functools.partial(_read, reading, keep), jobs, workers)
 
 
 def _read(
