@@ -20,13 +20,13 @@ import rotation_baseline
 from commands import measure
 
 import mpxjax
-from mpxjax.analysis.captures import Capture, read_captures
 from mpxjax.analysis.gait.descriptors import DESCRIPTORS, describe
 from mpxjax.analysis.persona import selection
 from mpxjax.analysis.persona.examples import Example, Frames, frames_of, usual_steps
 from mpxjax.analysis.persona.training import train
 from mpxjax.analysis.persona.versions import versions_of
 from mpxjax.cli.runtime import start_runner, usable_cores
+from mpxjax.dataset.captures import Capture, read_captures
 from mpxjax.dataset.inputs import find_clips
 from mpxjax.dataset.workers import in_processes
 from mpxjax.formats.label_table import LabelTable

@@ -1,5 +1,6 @@
 import dataclasses
 import math
+import re
 import shutil
 
 import numpy as np
@@ -223,7 +224,8 @@ def test_wrong_arguments_are_refused(still, heavy):
 
 
 def test_the_judge_imports_no_blocks_fields_or_query_points():
-    names = imported_modules(ROOT / "mpxjax/analysis")
+    names = set(imported_modules(ROOT / "mpxjax/analysis", "*.py"))
+    assert not [name for name in names if re.match(r"mpxjax.analysis.(gait|persona)", name)]
     own = ("mpxjax.analysis.", "mpxjax._errors.", "mpxjax.dataset.", "mpxjax.formats.")
     borrowed = {name for name in names if name.startswith("mpxjax") and not name.startswith(own)}
     assert {name.rpartition(".")[2] for name in borrowed} == {
@@ -290,7 +292,7 @@ def test_a_fall_back_is_scored_like_any_result(out, command, model, tmp_path):
     (result,) = StoredOutput(out, model).results(MARKUP_CLIP, [LARGE])
     joints = result.joints + (copy_root(result.clip, result.body) - result.root)[:, None]
     copy = dataclasses.replace(result, rotations=result.clip.rotations, joints=joints)
-    mpxjax.save(copy, result_path(out, LARGE, MARKUP_CLIP, "npz"))
+    mpxjax.save(copy, result_path(out, LARGE, MARKUP_CLIP, "bvh"))
     manifest = out / "manifest.csv"
     manifest.write_text(manifest.read_text("utf-8").replace("optimised", "copy"), "utf-8")
 

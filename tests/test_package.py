@@ -25,8 +25,8 @@ LAYERS = [
 ]
 
 
-def imported_modules(folder):
-    for path in folder.rglob("*.py"):
+def imported_modules(folder, pattern="**/*.py"):
+    for path in folder.glob(pattern):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)

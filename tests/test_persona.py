@@ -145,8 +145,8 @@ def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, co
 
 def test_scoring_in_worker_processes_gives_the_same(trained, command, monkeypatch):
     folder, flags = trained
-    monkeypatch.setattr("mpxjax.analysis.captures._CLIPS_A_JOB", 1)
-    monkeypatch.setattr("mpxjax.analysis.captures._JOBS_A_WORKER", 1)
+    monkeypatch.setattr("mpxjax.dataset.captures._CLIPS_A_JOB", 1)
+    monkeypatch.setattr("mpxjax.dataset.captures._JOBS_A_WORKER", 1)
     assert "100.0% of 6" in command("score", folder / "p.npz", *flags, name="persona")[1]
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from absl import flags
 
 from mpxjax._errors import InputError, Refusal
-from mpxjax.analysis.captures import Capture, Kept, read_captures
 from mpxjax.cli import progress, reading_flags, runtime
+from mpxjax.dataset.captures import Capture, Kept, read_captures
 from mpxjax.dataset.inputs import Entry, find_clips
 from mpxjax.formats.files import user_path
 from mpxjax.formats.label_table import LabelTable

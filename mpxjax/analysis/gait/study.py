@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mpxjax._errors import InputError
-from mpxjax.analysis.captures import Capture
 from mpxjax.analysis.gait.attribution import TESTS, Association, Population, associate, body_r2
 from mpxjax.analysis.gait.decomposition import Decomposition, Design, decompose
 from mpxjax.analysis.gait.descriptors import DESCRIPTORS, MEASURES, Description
+from mpxjax.dataset.captures import Capture
 from mpxjax.formats.participants import Participant
 from mpxjax.formats.tables import write_table
 
