@@ -3,6 +3,7 @@ from helpers import ROOT, optional
 # Stands for Colab's own package, and for a pip that must not touch this environment.
 STAND_INS = {
     "google/colab/__init__.py": "",
+    "google/colab/output.py": "",  # JAX imports it wherever it finds Colab.
     "google/colab/drive.py": "def mount(place):\n    print('mounted', place)\n",
     "pip/__init__.py": "",
     "pip/__main__.py": "import sys\nprint('pip', *sys.argv[1:])\n",
