@@ -10,7 +10,7 @@ from absl import flags
 from mpxjax._errors import InputError
 from mpxjax.analysis.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
 from mpxjax.cli import capture_flags, progress, runtime, stored_flags
-from mpxjax.dataset.manifest import COLUMNS
+from mpxjax.dataset.manifest import COLUMNS, grouped
 from mpxjax.dataset.stored import StoredOutput
 from mpxjax.formats.files import user_path
 
@@ -47,9 +47,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     _ = stored.model, stored.bodies  # A fault in these is one wrong call, not one for each pair.
 
     frames = _chosen_pairs(stored, values.clip, values.bodies)
-    bodies_by_clip: dict[str, list[str]] = {}
-    for clip, body in frames:
-        bodies_by_clip.setdefault(clip, []).append(body)
+    bodies_by_clip = grouped(*zip(*frames, strict=True))
     total = sum(frames.values())
     workers = min(runtime.usable_cores(), len(bodies_by_clip), total // _FRAMES_A_WORKER)
     judged = []

@@ -130,8 +130,14 @@ class _Pair:
         self._parameters: Sample | None = None
 
     def check(self, shelves: dict[str, Shelf]) -> Report:
-        checks = {"npz": self._npz, "h5": self._hdf5, "bvh": self._bvh, "glb": self._glb}
-        for kind, check in (checks | {"humanml3d": self._features}).items():
+        checks = {
+            "npz": self._npz,
+            "h5": self._hdf5,
+            "bvh": self._bvh,
+            "glb": self._glb,
+            "humanml3d": self._features,
+        }
+        for kind, check in checks.items():
             if kind in shelves:
                 with self._report.noting_faults():
                     check(shelves[kind])
