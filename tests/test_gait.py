@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import mpxjax
-from helpers import read_csv, remake, turn_world, with_t_pose, write_amass
+from helpers import SHARED, needs_shared, read_csv, remake, turn_world, with_t_pose, write_amass
 from mpxjax.analysis.gait.descriptors import DESCRIPTORS, describe
 from mpxjax.motion import gaits
 
@@ -131,6 +131,28 @@ def test_heading_place_direction_and_a_t_pose_change_nothing(walk):
     backwards = described(remake(walk, slice(None, None, -1)))
     for name in ("cadence", "speed", "step_length", "knee_range", "lean_forward"):
         assert backwards[name] == pytest.approx(plain[name], rel=0.02)
+
+
+def on_a_treadmill(clip):
+    frames = np.arange(clip.frames)
+    root = clip.root - np.outer(frames, np.polyfit(frames, clip.root, 1)[0] * [1, 1, 0])
+    assert np.ptp(root, axis=0).max() < 0.3
+    return remake(clip, root=root)
+
+
+@pytest.mark.parametrize("name", ["walk", "run"])
+def test_a_treadmill_gives_what_the_ground_does(name, walk):
+    ground = generated(walk.body, gaits.GAITS[name])
+    assert described(on_a_treadmill(ground)) == pytest.approx(described(ground), rel=0.03, abs=0.01)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["02_01", "07_03", "16_15", "16_36"])
+def test_a_belts_speed_is_found_in_real_captures(name):
+    clip = mpxjax.load_clip(SHARED / f"motions/performers/cmu_{name[:2]}/{name}.bvh")
+    ground = remake(clip, clip.take.mask)
+    speed = described(on_a_treadmill(ground))["speed"]
+    assert speed == pytest.approx(described(ground)["speed"], rel=0.06)
 
 
 def test_retargeting_keeps_the_gait_and_follows_the_given_slopes(walk, heavy):

@@ -1,12 +1,14 @@
 """The 27 gait descriptors of a clip, and nine measures of its body. docs/gait.md defines each."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
 
 from mpxjax.analysis.gait.strides import Stride, find_strides
+from mpxjax.analysis.gait.treadmill import belt_travel
 from mpxjax.body import anatomy
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES, NECK, PELVIS, TOES, both
 from mpxjax.body.body import Body
@@ -52,10 +54,9 @@ class Description:
 
 def describe(clip: Clip) -> Description:
     motion = with_fps(moving_part(clip, clip.rotations, clip.root), _FPS)
-    posed, size = (
-        pose_body(clip.body.physique, motion.rotations, motion.root),
-        measures_of(clip.body),
-    )
+    posed_along = functools.partial(pose_body, clip.body.physique, motion.rotations)
+    posed = posed_along(motion.root - belt_travel(posed_along(motion.root), _FPS))
+    size = measures_of(clip.body)
     strides, found = find_strides(posed.joints, size["leg_m"], _FPS), {}
     if strides:
         gait = _Gait(posed, strides)
