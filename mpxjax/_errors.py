@@ -13,6 +13,8 @@ class Refusal:
 
     subject: str
     reason: str
+    place: str = ""
+    """The subject as every run spells it, from any folder: a file's real path."""
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"

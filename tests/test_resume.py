@@ -114,6 +114,35 @@ def test_a_source_that_breaks_loses_nothing_and_is_cleared_when_mended(quick, tm
     assert quick() == (0, set()) and not read_csv(tmp_path / "out/refused.csv")
 
 
+def test_a_refusal_goes_with_its_file_however_the_path_is_spelt(
+    quick, command, tmp_path, monkeypatch
+):
+    (tmp_path / "more").mkdir()
+    for name in ("in/gone.npz", "in/mended.npz", "in/stays.npz", "more/other.npz"):
+        (tmp_path / name).write_bytes(b"PK")
+    table = (tmp_path / "t.csv").read_text()
+    (tmp_path / "t.csv").write_text(table + "thin,1.72,5\n")
+    assert quick(motions="more") == quick() == (1, set()) and len(refusals(tmp_path / "out")) == 5
+
+    (tmp_path / "in/gone.npz").unlink()
+    shutil.copy(tmp_path / "in/a.npz", tmp_path / "in/mended.npz")
+    (tmp_path / "t.csv").write_text(table)
+    monkeypatch.chdir(tmp_path / "more")
+    assert command("--motions=../in", "--bodies=../t.csv", "--out=../out")[0] == 1
+    assert refusals(tmp_path / "out") == [f"{tmp_path}/in/stays.npz", f"{tmp_path}/more/other.npz"]
+
+
+@pytest.mark.parametrize("given", ["", "SMPLH_MALE.npz"])
+def test_a_source_model_counts_by_its_bytes_and_not_its_name(given, quick, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/SMPLH_MALE.npz").write_bytes(b"first")
+    assert quick(f"--source_model={tmp_path}/models/{given}") == (0, ALL)
+    (tmp_path / "models").rename(tmp_path / "moved")
+    assert quick(f"--source_model={tmp_path}/moved/{given}") == (0, set())
+    (tmp_path / "moved/SMPLH_MALE.npz").write_bytes(b"second")
+    assert quick(f"--source_model={tmp_path}/moved/{given}") == (0, ALL)
+
+
 def test_another_method_or_model_is_refused(quick, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(recipe, "METHOD_VERSION", 2)

@@ -135,7 +135,10 @@ def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
     for line in outline:
         _log.info("%s", line)
 
-    job = Job(reading, method, folder.start(plan, reading, {each.subject for each in refusals}))
+    job = Job(reading, method, folder.start(plan, reading))
+    given = filter(None, [*(values.motions or ()), *values.bodies])
+    for place in folder.lapsed_refusals(given, refusals):
+        job.recorder.clear_refusal(place)
     try:
         with (
             contextlib.closing(Progress(plan.frames)) as progress,

@@ -42,4 +42,4 @@ def _read(
         try:
             yield Capture(entry.name, entry.labels, keep(entry.read(reading)))
         except InputError as error:
-            yield Refusal(entry.subject, str(error))
+            yield entry.refusal(str(error))

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from mpxjax._errors import InputError, Refusal
+from mpxjax._errors import InputError
 from mpxjax._version import VERSION
 from mpxjax.dataset.plan import Plan
 from mpxjax.dataset.run import Event, Job, carry_out
@@ -163,8 +163,7 @@ class _Crew:
                 f"{_ATTEMPTS} Ray workers died on it. Check their memory, and run the job again."
             )
             for task in parcel.plan.tasks:
-                refusal = Refusal(task.entry.subject, reason)
-                yield self._job.refuse(refusal, task.frames * len(task.targets))
+                yield self._job.refuse(task.entry.refusal(reason), task.frames * len(task.targets))
 
 
 _Answer = tuple[list[Event], list[tuple[int, str]]]

@@ -6,12 +6,12 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from mpxjax._errors import InputError
+from mpxjax._errors import InputError, Refusal
 from mpxjax.body.model import SAME_BETAS
 from mpxjax.dataset import journal, layout, manifest
 from mpxjax.dataset.inputs import Entry
@@ -22,7 +22,7 @@ from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.recorder import Recorder, next_version, reading_digest
 from mpxjax.formats import exports
 from mpxjax.formats.bodies import Target
-from mpxjax.formats.files import DRAFT_ENDING, draft_prefix, visible_names
+from mpxjax.formats.files import DRAFT_ENDING, draft_prefix, user_path, visible_names
 from mpxjax.formats.reading import Reading
 
 _log = logging.getLogger(__name__)
@@ -73,12 +73,12 @@ class OutputFolder:
                 self._moved += [current] * (current != known)
                 targets = [target for target in targets if entry.name not in is_whole(target.name)]
                 is_stored = layout.source_path(self._path, entry.name).name in sources
-                if is_stored and not targets and entry.subject not in self._journal.refused:
+                if is_stored and not targets and entry.origin.place not in self._journal.refused:
                     continue
             tasks.append(dataclasses.replace(task, targets=targets, known=known))
         return Plan(tasks, plan.refusals)
 
-    def start(self, plan: Plan, reading: Reading, refused_now: set[str]) -> Recorder:
+    def start(self, plan: Plan, reading: Reading) -> Recorder:
         """Makes the folder this job's, and stores the bodies."""
         if self._found and self.difference:
             self._remove_old(self._found, plan)
@@ -105,14 +105,24 @@ class OutputFolder:
                 exports.save_shape(target, reading.model, shape)
                 row = manifest.body_row(target) | {"version": versions[target.name]}
                 recorder.pen.put("bodies", row)
-            recorder.clear_refusal(target.subject)
+            recorder.clear_refusal(target.place)
         for row in self._moved:
             recorder.pen.put("sources", row)
-        # An archive or a folder that was refused as a whole can be read now.
-        holders = {str(up) for entry in self._entries for up in PurePath(entry.subject).parents}
-        for subject in holders - refused_now:
-            recorder.clear_refusal(subject)
         return recorder
+
+    def lapsed_refusals(self, given: Iterable[str], refusals: Iterable[Refusal]) -> list[str]:
+        """Those within the given paths that name nothing this job reads or refuses.
+
+        The file or the row is gone, or it is an archive or a folder that can be read now.
+        """
+        roots = [os.path.realpath(user_path(item)) for item in given]
+        within = tuple(root + after for root in roots for after in (os.sep, ", line "))
+        met = {entry.origin.place for entry in self._entries} | {each.place for each in refusals}
+        return [
+            place
+            for place in self._journal.refused.keys() - met
+            if place in roots or place.startswith(within)
+        ]
 
     def write_tables(self) -> None:
         current = Recipe.read(self._path)
@@ -138,7 +148,7 @@ class OutputFolder:
                 raise InputError(f"--overwrite would lose {entry.subject}. Choose another --out.")
 
     def _warn_of_second_name(self, entry: Entry) -> None:
-        if entry.origin.place and (first := self._names_by_file.get(entry.origin.place)):
+        if first := self._names_by_file.get(entry.origin.place):
             _log.warning("%s is there as %s, and is added as %s.", entry.subject, first, entry.name)
 
     def _has_body(self, target: Target) -> bool:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import logging
 import os
 import re
@@ -11,7 +10,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from mpxjax._errors import InputError, Refusal
 from mpxjax.formats import archives, clips, smpl
-from mpxjax.formats.files import Content, opened, user_path
+from mpxjax.formats.files import Content, digest_of_contents, user_path
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.reading import Reading
 from mpxjax.motion.clip import Clip
@@ -30,7 +29,7 @@ class Origin:
     """Tells a later run whether a source has changed."""
 
     place: str
-    """The real path."""
+    """The real path, or a demo clip's name."""
     stamp: str
     """Cheap to get, and different after any change to the bytes."""
     digest: Callable[[], str]
@@ -48,6 +47,9 @@ class Entry:
     labels: Labels
     read: Callable[[Reading], Clip]
     origin: Origin
+
+    def refusal(self, reason: str) -> Refusal:
+        return Refusal(self.subject, reason, self.origin.place)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +83,7 @@ def demo_entries() -> list[Entry]:
             Length(DEMO_FRAMES, 30.0),
             Labels(),
             functools.partial(clips.generate_clip, gait),
-            _fixed_origin("", "generated"),
+            _fixed_origin(f"demo_{gait}", "generated"),
         )
         for gait in GAITS
     ]
@@ -146,25 +148,16 @@ def _read(fetch: Callable[[], Content], name: str, labels: Labels, reading: Read
 def _origin(path: Path, content: Content) -> Origin:
     place = os.path.realpath(path)
     if isinstance(content, bytes):
-        return _fixed_origin(place, _digest([content]))
+        return _fixed_origin(place, digest_of_contents([content]))
     shape = smpl.shape_file_beside(content) if content.suffix.lower() == ".npz" else None
     files = [file.absolute() for file in (content, shape) if file]
     # Tools that copy can set the time of modification back, but not that of the status.
     stamps = [f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in map(Path.stat, files)]
-    return Origin(place, " ".join(stamps), functools.partial(_digest, files))
+    return Origin(place, " ".join(stamps), functools.partial(digest_of_contents, files))
 
 
 def _fixed_origin(place: str, digest: str) -> Origin:
     return Origin(place, digest, functools.partial(str, digest))
-
-
-def _digest(contents: Iterable[Content]) -> str:
-    digest = hashlib.sha256()
-    for content in contents:
-        with opened(content) as stream:
-            while chunk := stream.read(2**20):
-                digest.update(chunk)
-    return digest.hexdigest()[:16]
 
 
 def _search(items: Iterable[str], out: Path | None) -> Iterator[_Found | Refusal]:
@@ -182,7 +175,7 @@ def _search(items: Iterable[str], out: Path | None) -> Iterator[_Found | Refusal
             seen.add(real)
             below = PurePath(path.name) if is_named else path.relative_to(given)
             if path.is_dir():
-                yield Refusal(str(path), "the folder may not be read. Check its permissions.")
+                yield _refusal(path, "the folder may not be read. Check its permissions.")
             elif path.name.lower().endswith(archives.ENDING):
                 yield from _in_archive(path, None if is_named else below)
             else:
@@ -206,7 +199,7 @@ def _in_archive(path: Path, below: PurePath | None) -> Iterator[_Found | Refusal
                     path.joinpath(*parts), folder.joinpath(*within), content, fetch, order
                 )
     except InputError as error:
-        yield Refusal(str(path), str(error))
+        yield _refusal(path, str(error))
 
 
 def _examine(
@@ -234,7 +227,11 @@ def _examine(
         else:
             _log.info("Skipped %s: it holds no human motion.", path)
     except InputError as error:
-        yield Refusal(str(path), str(error))
+        yield _refusal(path, str(error))
+
+
+def _refusal(path: Path, reason: str) -> Refusal:
+    return Refusal(str(path), reason, os.path.realpath(path))
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -63,7 +63,7 @@ class Recorder:
         # The row comes first here. It retires the old results, whose source is about to go.
         self.pen.put("sources", {**row, "read_as": read_as, "version": version})
         exports.save_source(clip, layout.source_path(self.out, clip.name))
-        self.clear_refusal(entry.subject)
+        self.clear_refusal(origin.place)
         return clip, version
 
     def add_result(self, result: Result, source_version: str) -> None:
@@ -74,17 +74,17 @@ class Recorder:
         self.pen.put_result(manifest.result_row(result), source_version, self.body_versions[body])
 
     def add_refusal(self, refusal: Refusal) -> None:
-        self.pen.put("refused", {"file": refusal.subject, "reason": refusal.reason})
+        self.pen.put("refused", {"file": refusal.place, "reason": refusal.reason})
 
-    def clear_refusal(self, subject: str) -> None:
-        if subject in self.refused:
-            self.pen.put("refused", {"file": subject})
+    def clear_refusal(self, place: str) -> None:
+        if place in self.refused:
+            self.pen.put("refused", {"file": place})
 
 
 def reading_digest(entry: Entry, reading: Reading) -> str:
     """Of all besides its bytes that a source's results depend on."""
     labels = dataclasses.asdict(entry.labels) | {"split": ""}
-    return digest_of(reading.overrides(), {name: text for name, text in labels.items() if text})
+    return digest_of(reading.overrides, {name: text for name, text in labels.items() if text})
 
 
 def next_version(known: TableRow | None, is_same: bool, *facts: object) -> str:

@@ -51,13 +51,13 @@ def carry_out(plan: Plan, job: Job, runner: Runner) -> Generator[Event, None, No
             except InputError as error:
                 job.recorder.check_folder()  # That fault is not the clip's.
                 frames = task.frames * len(task.targets)
-                refusals.append(job.refuse(Refusal(task.entry.subject, str(error)), frames))
+                refusals.append(job.refuse(task.entry.refusal(str(error)), frames))
                 continue
             for target in task.targets:
                 try:
                     yield clip, target.build(job.reading.model)
                 except InputError as error:
-                    refusals.append(job.refuse(Refusal(target.subject, str(error)), task.frames))
+                    refusals.append(job.refuse(target.refusal(str(error)), task.frames))
 
     def keep(result: Result) -> None:
         job.recorder.add_result(result, versions[result.clip.name])

@@ -43,9 +43,13 @@ class Target:
     measures: Measures
     subject: str = ""
     """What a refusal would have called it."""
+    place: str = ""
 
     def build(self, model: BodyModel) -> Body:
         return cached_body(self.name, model, self.betas)
+
+    def refusal(self, reason: str) -> Refusal:
+        return Refusal(self.subject, reason, self.place)
 
 
 def load_body(body: str | os.PathLike[str] | np.ndarray, *, model: ModelLike = None) -> Body:
@@ -84,16 +88,21 @@ def read_targets(items: Iterable[str], model: BodyModel) -> tuple[list[Target], 
             if not entries:
                 raise InputError("it holds no bodies. Check the path.")
         for subject, read in entries:
+            place = os.path.realpath(user_path(subject)) if _is_path(item) else subject
             try:
-                target = dataclasses.replace(read(), subject=subject)
+                target = dataclasses.replace(read(), subject=subject, place=place)
             except InputError as error:
-                refusals.append(Refusal(subject, str(error)))
+                refusals.append(Refusal(subject, str(error), place))
                 continue
             # Some file systems ignore case.
             known = targets.setdefault(target.name.casefold(), target)
             if known.name != target.name or not np.array_equal(known.betas, target.betas):
                 raise InputError(f"{subject}: another body is called {known.name} too. Rename one.")
     return list(targets.values()), refusals
+
+
+def _is_path(item: str) -> bool:
+    return not (item == "grid" or item in GRID or _SIZE.fullmatch(item))
 
 
 def _entries(item: str, model: BodyModel) -> Iterator[tuple[str, Callable[[], Target]]]:

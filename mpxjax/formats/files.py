@@ -1,11 +1,12 @@
 """Opening files, writing them whole, and naming the file in an error."""
 
 import contextlib
+import hashlib
 import io
 import os
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,6 +34,15 @@ def opened(content: Content) -> Iterator[BinaryIO]:
             yield stream
     except OSError as error:
         raise InputError(f"it cannot be read ({error.strerror}). Check the file.") from None
+
+
+def digest_of_contents(contents: Iterable[Content]) -> str:
+    digest = hashlib.sha256()
+    for content in contents:
+        with opened(content) as stream:
+            while chunk := stream.read(2**20):
+                digest.update(chunk)
+    return digest.hexdigest()[:16]
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Reads body models: the built-in one, or a user's own."""
 
 import functools
+import itertools
 import os
 import re
 from pathlib import Path
@@ -9,12 +10,13 @@ import smplx_jax
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import BODY_JOINTS
 from mpxjax.body.model import BETA_COUNT, BodyModel
-from mpxjax.formats.files import about, user_path
+from mpxjax.formats.files import about, digest_of_contents, user_path
 from mpxjax.formats.npz import open_npz
 
 ModelLike = BodyModel | str | os.PathLike[str] | None
 
 MODEL_VARIABLE = "MPXJAX_MODEL"
+_FAMILIES, _GENDERS = ("smpl", "smplh", "smplx"), ("female", "male", "neutral")
 _OPEN_BODY = Path(__file__).parents[1] / "assets" / "open_body.npz"
 
 
@@ -44,7 +46,7 @@ def as_model(model: ModelLike) -> BodyModel:
 
 def gender_in_name(name: str) -> str:
     """Only its name tells a model's gender. Empty if it does not."""
-    found = re.search("female|male|neutral", name.lower())
+    found = re.search("|".join(_GENDERS), name.lower())
     return found.group() if found else ""
 
 
@@ -58,18 +60,30 @@ def load_any_model(path: Path, family: str, gender: str) -> BodyModel:
         return _read(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0)
 
 
+def digest_of_models(path: Path) -> str:
+    """Of the file's bytes, or of those of every model that could be chosen from the folder."""
+    kinds = itertools.product(_FAMILIES, _GENDERS)
+    files = [f for kind in kinds for f in _in_folder(path, *kind)[:1]] if path.is_dir() else [path]
+    with about(path):
+        return digest_of_contents(files)
+
+
 def _find_in_folder(folder: Path, family: str, gender: str) -> Path:
-    """Follows the layouts of the official downloads, and of the `smplx` package."""
+    if found := _in_folder(folder, family, gender):
+        return found[0]
+    name = f"{family}_{gender}".upper()
+    raise InputError(f"the folder holds no {name}.npz. Give the model file itself.")
+
+
+def _in_folder(folder: Path, family: str, gender: str) -> list[Path]:
+    """Follows the layouts of the official downloads, and of the `smplx` package. Best first."""
     name = f"{family}_{gender}".upper()
     places = [
         folder / below / file
         for file in (f"{name}.npz", f"{gender}/model.npz", f"{name}.pkl")
         for below in ("", family, f"models/{family}")
     ]
-    for place in places:
-        if place.is_file():
-            return place
-    raise InputError(f"the folder holds no {name}.npz. Give the model file itself.")
+    return [place for place in places if place.is_file()]
 
 
 @functools.lru_cache(maxsize=4)

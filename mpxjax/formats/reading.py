@@ -1,6 +1,7 @@
 """How to read clips, and what reading one finds."""
 
 import dataclasses
+import functools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from mpxjax._errors import InputError
 from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
 from mpxjax.formats.files import about
+from mpxjax.formats.models import digest_of_models
 from mpxjax.motion import resampling
 from mpxjax.motion.motion import FPS_RANGE, Length, Motion, clean_fps
 from mpxjax.motion.skeletons.measuring import parse_units
@@ -51,6 +53,7 @@ class Reading:
             if rate is not None:
                 clean_fps(rate)
 
+    @functools.cached_property
     def overrides(self) -> dict[str, object]:
         """What was given in place of what files say, as the journal records it."""
         given = {
@@ -59,7 +62,7 @@ class Reading:
             "units": self.units and parse_units(self.units),
             "skeleton_map": dict(self.skeleton_map),
             "source_body": self.source_body and self.source_body.betas.tolist(),
-            "source_model": self.source_model and self.source_model.name,
+            "source_model": self.source_model and digest_of_models(self.source_model),
         }
         return {name: value for name, value in given.items() if value}
 
