@@ -12,10 +12,11 @@ import pytest
 import mpxjax
 from helpers import read_csv, write_amass
 from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import FEATURES, Example, PairSampler, crops
+from mpxjax.analysis.persona.examples import FEATURES, Example, PairSampler, crops, frames_of
 from mpxjax.cli.main import main
 from mpxjax.motion import gaits
 from mpxjax.motion.labels import Labels
+from mpxjax.motion.motion import Motion
 
 MANNERS = {
     "p01": {"forearm_inward": -25},
@@ -57,6 +58,19 @@ def test_crops_cover_seventy_percent_or_more():
     assert spans.min() >= 700 * 6 / 8 and spans.mean() == pytest.approx(850 * 7 / 8, rel=0.01)
     assert frames.min() < 10 and frames.max() > 990
     assert crops([clip[:1]], np.random.default_rng(0))[0].shape == (1, 8, 1)
+
+
+def test_a_frame_shows_how_fast_each_joint_turns(walk):
+    """A knee that turns at 2 rad/s about X, so that its Y column runs round a circle."""
+    angles, rotations = 2 * np.arange(80) / 20, np.zeros((80, 55, 3))
+    rotations[:, 0, 0], rotations[:, 4, 0] = np.pi / 2, angles
+    frames = frames_of(Motion(rotations, np.ones((80, 3)), 20.0, 0), walk.body)
+    rates = frames[:, -126:].reshape(79, 21, 3, 2)
+    sines = np.abs(np.sin(angles[30:50])).mean()
+    assert frames.shape[1] == FEATURES and rates[40, 3, 1, 1] == pytest.approx(
+        0.2 * sines, rel=0.01
+    )
+    assert np.abs(np.delete(rates, 3, axis=1)).max() < 1e-6
 
 
 def test_what_is_held_out():

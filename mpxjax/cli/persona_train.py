@@ -33,7 +33,7 @@ def define_flags(values: flags.FlagValues) -> None:
     number(
         "steps",
         None,
-        "Of 32 pairs each. Default: 150, or more for many clips.",
+        "Of 32 pairs each. Default: 300, or more for many clips.",
         lower_bound=1,
         flag_values=values,
     )

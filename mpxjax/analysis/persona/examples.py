@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import ndimage
 
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import BODY_JOINTS
@@ -18,14 +19,16 @@ from mpxjax.motion.resampling import with_fps
 
 Choice = TypeVar("Choice")
 Frames = Float[np.ndarray, "frame feature"]
-"""HumanML3D's features, then two columns of each joint's local rotation matrix."""
+"""HumanML3D's features, two columns of each joint's local rotation, and how fast those change."""
 
-FEATURES = humanml3d.WIDTH + 6 * (BODY_JOINTS - 1)
+FEATURES = humanml3d.WIDTH + 2 * 6 * (BODY_JOINTS - 1)
 TOKENS = 8
 SHORTEST_CROP = 0.7
 
-_STEPS = (150, 8000)
-_STEPS_A_CLIP = 0.6
+_STEPS = (300, 8000)
+_STEPS_A_CLIP = 1.2
+_RATE_UNIT_S = 0.1
+"""A rate is the change in this time, which makes it about as large as a difference of pose."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,12 +43,16 @@ def frames_of(motion: Motion, body: Body) -> Frames:
     motion = with_fps(motion, humanml3d.FPS)
     if len(motion.root) < 2:
         raise InputError("it is too short to show a persona. Give 0.1 s or more.")
-    turns = to_matrices(motion.rotations[:-1, 1:BODY_JOINTS])[..., :2]
-    return np.hstack([features_of(motion, body), turns.reshape(len(turns), -1)], dtype=np.float32)
+    columns = to_matrices(motion.rotations[:, 1:BODY_JOINTS])[..., :2]
+    turns = columns.reshape(len(columns), -1)
+    # The networks see eight frames of a clip, which would not show its vigour.
+    changes = np.abs(np.gradient(turns, axis=0)) * humanml3d.FPS * _RATE_UNIT_S
+    rates = ndimage.uniform_filter1d(changes, round(humanml3d.FPS), axis=0)
+    return np.hstack([features_of(motion, body), turns[:-1], rates[:-1]], dtype=np.float32)
 
 
 def usual_steps(clips: int) -> int:
-    """Each clip is then drawn about 40 times."""
+    """Each clip is then drawn about 80 times."""
     return int(np.clip(_STEPS_A_CLIP * clips, *_STEPS))
 
 

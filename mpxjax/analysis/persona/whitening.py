@@ -11,7 +11,7 @@ from scipy import linalg
 from mpxjax.analysis.persona.examples import FEATURES, Example
 from mpxjax.motion import humanml3d
 
-_RESOLUTION = 0.03
+_RESOLUTION = 0.015
 """In radians or metres. Finer differences tell of a capture's calibration, and not of a manner."""
 # Each group of features, the variance that is added before whitening it, and its gain.
 _GROUPS = ((slice(humanml3d.WIDTH), 1.0, 0.15), (slice(humanml3d.WIDTH, None), 0.01, 1.0))
