@@ -42,6 +42,9 @@ FEWEST_TRAINING_CLIPS = 5
 MOST_POINTS_LOST = 5.0
 SOURCE = ("source", "")
 SPLIT = "the archive's split"
+BASELINES = ("Baseline, file's joints", "Baseline, SMPL-X joints")
+COHESIONS = {"Without cohesion": 0.0, "With cohesion": 1.0}
+USUAL = "With cohesion"
 
 Key = tuple[str, str]
 """A method and a body."""
@@ -49,7 +52,8 @@ Key = tuple[str, str]
 
 @dataclasses.dataclass(frozen=True)
 class Studied:
-    statistics: np.ndarray
+    statistics: dict[str, rotation_baseline.Windows]
+    """By baseline."""
     frames: dict[Key, Frames]
     gaits: dict[Key, dict[str, float]]
 
@@ -57,14 +61,18 @@ class Studied:
 Clips = Sequence[Capture[Studied]]
 
 
-def study(datasets: dict[str, mpxjax.Dataset], clip: mpxjax.Clip) -> Studied:
+def study(folder: Path, datasets: dict[str, mpxjax.Dataset], clip: mpxjax.Clip) -> Studied:
     versions = {
         (preset if each.kind == "result" else each.kind, each.body): each
         for preset, dataset in datasets.items()
         for each in versions_of(clip, dataset)
     }
+    statistics = (
+        rotation_baseline.of_file(folder / f"{clip.name}.bvh"),
+        rotation_baseline.of_motion(versions[SOURCE].motion),
+    )
     return Studied(
-        rotation_baseline.statistics(versions[SOURCE].motion),
+        dict(zip(BASELINES, statistics, strict=True)),
         {key: frames_of(each.motion, each.on) for key, each in versions.items()},
         {
             key: describe(
@@ -88,7 +96,7 @@ def read_set(name: str, motions: Path, work: Path) -> Clips:
         out = work / f"{name}_{preset}"
         measure("retarget", *flags, "--formats=npz", f"--preset={preset}", f"--out={out}")
         datasets[preset] = mpxjax.open_dataset(out)
-    keep, reading = functools.partial(study, datasets), Reading(mpxjax.load_model())
+    keep, reading = functools.partial(study, work / name, datasets), Reading(mpxjax.load_model())
     captures = list(read_captures(entries, reading, keep, usable_cores()))
     assert all(isinstance(each, Capture) for each in captures), "A clip was refused."
     return captures
@@ -110,20 +118,22 @@ def fold(clips: Clips, held: str) -> tuple[Clips, Clips]:
     return training, [clip for clip in scored if counts[persona(clip)] >= FEWEST_TRAINING_CLIPS]
 
 
-def run_fold(clips: Clips, job: tuple[str, float | None, int]) -> Iterator[tuple]:
-    """Whether each version of each scored clip is recognised. No weight means the baseline."""
-    held, cohesion, seed = job
+def run_fold(clips: Clips, job: tuple[str, str, int]) -> Iterator[tuple]:
+    """Whether each version of each scored clip is recognised."""
+    held, model, seed = job
     training, scored = fold(clips, held)
     if not scored:
         return
-    if cohesion is None:
-        recognise = rotation_baseline.fit([(c.kept.statistics, persona(c)) for c in training])
+    if model in BASELINES:
+        recognise = rotation_baseline.fit(
+            [(c.kept.statistics[model], persona(c)) for c in training]
+        )
         for clip in scored:
-            yield *job, clip.name, SOURCE, recognise(clip.kept.statistics) == persona(clip)
+            yield *job, clip.name, SOURCE, recognise(clip.kept.statistics[model]) == persona(clip)
         return
     start_runner()
     examples = [Example(c.kept.frames[SOURCE], persona(c), c.labels.content) for c in training]
-    trained = train(examples, usual_steps(len(examples)), cohesion, seed)
+    trained = train(examples, usual_steps(len(examples)), COHESIONS[model], seed)
     for clip in scored:
         for key, frames in clip.kept.frames.items():
             yield *job, clip.name, key, trained.recognise(frames) == persona(clip)
@@ -147,26 +157,26 @@ def spread(outcomes: Sequence[tuple]) -> tuple[float, str]:
 
 def report_recognition(name: str, clips: Clips) -> bool:
     contents = sorted({clip.labels.content.partition("-")[0] for clip in clips})
-    jobs = [(held, None, 0) for held in contents]
-    jobs += [*itertools.product(contents, (0.0, 1.0), SEEDS), *((SPLIT, 1.0, s) for s in SEEDS)]
+    jobs = [*itertools.product(contents, BASELINES, [0]), *((SPLIT, USUAL, s) for s in SEEDS)]
+    jobs += itertools.product(contents, COHESIONS, SEEDS)
     outcomes = list(in_processes(functools.partial(run_fold, clips), jobs, usable_cores()))
 
-    def chosen(folds: Sequence[str], cohesion: float | None, keys: Sequence[Key]) -> list[tuple]:
-        return [o for o in outcomes if o[0] in folds and o[1] == cohesion and o[4] in keys]
+    def chosen(folds: Sequence[str], model: str, keys: Sequence[Key]) -> list[tuple]:
+        return [o for o in outcomes if o[0] in folds and o[1] == model and o[4] in keys]
 
     rows = [
-        [label, len(chosen(folds, None, [SOURCE]))]
-        + [spread(chosen(folds, cohesion, [SOURCE]))[1] for cohesion in (None, 0.0, 1.0)]
+        [label, len(chosen(folds, BASELINES[0], [SOURCE]))]
+        + [spread(chosen(folds, model, [SOURCE]))[1] for model in (*BASELINES, *COHESIONS)]
         for label, folds in (*((content, [content]) for content in contents), ("all", contents))
     ]
-    table([f"{name}: held out", "Clips", "Baseline", "Without cohesion", "With cohesion"], rows)
+    table([f"{name}: held out", "Clips", *BASELINES, *COHESIONS], rows)
 
     tests = {clip.name for clip in clips if len(clip.kept.frames) > 1}
     rows, losses = [], []
     for label, folds in (SPLIT, [SPLIT]), ("whole contents", contents):
-        sources = [each for each in chosen(folds, 1.0, [SOURCE]) if each[3] in tests]
+        sources = [each for each in chosen(folds, USUAL, [SOURCE]) if each[3] in tests]
         for bodies in (*([corner] for corner in CORNERS), CORNERS):
-            scores = [spread(chosen(folds, 1.0, [(m, body) for body in bodies])) for m in METHODS]
+            scores = [spread(chosen(folds, USUAL, [(m, body) for body in bodies])) for m in METHODS]
             body = bodies[0] if len(bodies) == 1 else "all four"
             rows.append([label, len(sources) // len(SEEDS), body, spread(sources)[1]])
             rows[-1] += [text for _, text in scores]

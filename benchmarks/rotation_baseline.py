@@ -1,22 +1,43 @@
 """Logistic regression on one-second statistics of the joints' rotations."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 from scipy import optimize, special
 
 from mpxjax.body.anatomy import BODY_JOINTS
-from mpxjax.motion.kinematics import to_matrices
+from mpxjax.formats.bvh_reader import read_bvh
+from mpxjax.motion.kinematics import to_matrices, to_vectors
 from mpxjax.motion.motion import Motion
 
+Windows = Float[np.ndarray, "window statistic"]
 
-def statistics(motion: Motion) -> np.ndarray:
-    """The mean and the deviation of each 6D rotation, in windows that overlap by half."""
-    turns = to_matrices(motion.rotations[:, 1:BODY_JOINTS])[..., :2].reshape(len(motion.root), -1)
-    length = min(round(motion.fps), len(turns))
-    windows = np.lib.stride_tricks.sliding_window_view(turns, length, axis=0)[
-        :: max(length // 2, 1)
+
+def of_file(path: Path) -> Windows:
+    """Of a BVH's own joints, with its fingers and with its skeleton's calibration."""
+    with path.open("rb") as stream:
+        file = read_bvh(stream)
+    world = file.rig.pose(slice(None)).orientations
+    turns = [
+        world[node.parent].mT @ world[index]
+        for index, node in enumerate(file.rig.nodes)
+        if index and node.turns
     ]
+    return _statistics(np.stack(turns, axis=1), 1 / file.frame_time)
+
+
+def of_motion(motion: Motion) -> Windows:
+    """Of the SMPL-X joints that the recogniser sees."""
+    return _statistics(to_matrices(motion.rotations[:, 1:BODY_JOINTS]), motion.fps)
+
+
+def _statistics(turns: Float[np.ndarray, "frame joint 3 3"], fps: float) -> Windows:
+    """The mean and the deviation of each rotation vector, in windows that overlap by half."""
+    vectors, length = to_vectors(turns).reshape(len(turns), -1), min(round(fps), len(turns))
+    every = np.lib.stride_tricks.sliding_window_view(vectors, length, axis=0)
+    windows = every[:: max(length // 2, 1)]
     return np.hstack([windows.mean(-1), windows.std(-1)])
 
 
