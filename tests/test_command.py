@@ -185,6 +185,7 @@ def test_frame_rate_flags(flag, frames, fps, short, command, tmp_path):
         ("--platform=gpu", "finds no gpu"),
         ("--platform=tpu", "finds no tpu"),
         ("--devices=0", "1 to 1024"),
+        ("--ray=local", "running cluster"),
         ("--mesh=four", "such as 2x4"),
         ("--mesh=2x2 --devices=3", "not 3 devices"),
         ("--mesh=3x1", "finds 2 x cpu"),

@@ -130,6 +130,8 @@ def test_every_layout_reads_alike(one_run, release, published):
         one_run / f"smpl_skeleton/h5/{BODY}",
         release / f"smpl_skeleton/h5/{BODY}.h5",
         published / f"smpl_skeleton/smpl/{BODY}.tar.zst",
+        published / f"smpl_skeleton/bvh/{BODY}.tar.zst",
+        one_run / f"smpl_skeleton/bvh/{BODY}",
     ]
     for path in alone:
         assert_reads_as_the_npz(path, one_run, len(CLIPS))
@@ -155,12 +157,40 @@ def test_bvh_of_another_model_is_not_misread(published):
 
 def test_wrong_requests_name_their_cause(one_run, tmp_path):
     dataset = mpxjax.open_dataset(one_run)
-    for arguments in (("../x", CLIP), (BODY, "none"), (BODY, CLIP, slice(None, None, -1))):
+    slices = slice(None, None, -1), slice(None, None, 0), slice(0.0, 30.0), 3
+    for arguments in (("../x", CLIP), (BODY, "none"), *((BODY, CLIP, each) for each in slices)):
         with pytest.raises(mpxjax.InputError, match=r"no clip|forward slice"):
             dataset.read(*arguments)
     for path in (tmp_path, tmp_path / "absent"):
         with pytest.raises(mpxjax.InputError, match="Check the path"):
             mpxjax.open_dataset(path)
+
+
+def test_a_body_that_an_output_has_lost_is_not_passed_over(own_run):
+    for folder in own_run.glob(f"smpl_skeleton/*/{BODY}"):
+        shutil.rmtree(folder)
+    dataset = mpxjax.open_dataset(own_run)
+    assert len(dataset) == PAIRS
+    with pytest.raises(mpxjax.InputError, match="Run the job again"):
+        dataset.read(BODY, CLIP)
+
+
+def test_nobody_is_told_to_delete_a_source(tmp_path):
+    np.savez(tmp_path / "a.npz", poses=np.zeros((2, 165)), trans=np.zeros((2, 3)), betas=[0.0])
+    with pytest.raises(mpxjax.InputError, match="Use load_clip"):
+        mpxjax.open_dataset(tmp_path)[0]
+
+
+def test_a_release_may_have_hdf5_that_its_output_lacks(walk, command, tmp_path):
+    out, to = tmp_path / "out", tmp_path / "to"
+    source = write_amass(tmp_path / "a.npz", walk)
+    assert command(f"--motions={source}", "--bodies=1.72m:64kg", f"--out={out}")[0] == 0
+    assert command(out, f"--to={to}", "--formats=glb", name="pack")[0] == 2
+    assert command(out, f"--to={to}", "--formats=h5", name="pack")[0] == 0
+    assert command(to, name="verify")[0] == 0 and not list(to.rglob("*.tar.zst"))
+    with h5py.File(to / "dataset.h5") as file:
+        exact = np.load(out / "smpl_skeleton/smpl/h172_m064/a.npz")["poses"]
+        assert np.array_equal(file["h172_m064/a/poses"], exact)
 
 
 def test_sound_datasets_verify(one_run, release, published, command):
@@ -275,6 +305,11 @@ def test_packing_loses_nothing(job, own_run, release, command, tmp_path):
     assert (to / "README.md").read_text() == "card"
     for path in release.rglob("*.tar.zst"):
         assert (to / path.relative_to(release)).read_bytes() == path.read_bytes()
+    sound = (own_run / H5).read_bytes()
+    cut(own_run / H5)
+    assert command(own_run, f"--to={to}", "--overwrite", name="pack")[0] == 1
+    assert command(to, name="verify")[0] == 0 and not list(to.glob(".*"))
+    (own_run / H5).write_bytes(sound)
     drop_last_line(own_run / "manifest.csv")
     assert "behind the journal" in command(own_run, f"--to={tmp_path}/new", name="pack")[2]
     shutil.rmtree(own_run / "journal")

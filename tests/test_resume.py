@@ -90,12 +90,68 @@ def test_a_file_that_comes_under_a_second_name_is_pointed_out(quick, tmp_path):
     assert quick(motions="")[0] == 0 and "is there as a, and is added as in__a" in quick.errors
 
 
-def test_new_labels_and_a_new_shape_file_count_as_changes(quick, walk, tmp_path):
-    (tmp_path / "labels.csv").write_text("file,style\nb,sad\n")
-    assert quick(f"--labels={tmp_path}/labels.csv") == (0, {"me/b", "you/b"})
-    assert [row["style"] for row in read_csv(tmp_path / "out/manifest.csv")] == ["", "sad"] * 2
+def test_a_new_shape_file_counts_as_a_change(quick, walk, tmp_path):
     np.savez(tmp_path / "in/shape.npz", betas=walk.body.betas)
-    assert quick(f"--labels={tmp_path}/labels.csv") == (0, ALL)
+    assert quick() == (0, ALL) and "lose their results on every body: 2," in quick.errors
+
+
+def test_labels_or_flags_that_are_new_or_forgotten_need_overwrite(quick, tmp_path):
+    (tmp_path / "labels.csv").write_text("file,style\nb,sad\n")
+    labels = f"--labels={tmp_path}/labels.csv"
+    for flag in labels, "--source_fps=60":
+        assert quick(flag) == (2, set()) and "--overwrite" in quick.errors
+    assert quick(labels, "--overwrite") == (0, {"me/b", "you/b"})
+    (tmp_path / "t.csv").write_text("body,height,mass\nher,1.72,64\n")
+    assert quick() == (2, set()) and "holds b with other labels" in quick.errors
+    assert [row["style"] for row in read_csv(tmp_path / "out/manifest.csv")] == ["", "sad"] * 2
+
+
+@pytest.mark.parametrize("changed", ["source", "body"])
+def test_no_manifest_lists_results_that_are_being_replaced(
+    changed, quick, walk, tmp_path, monkeypatch
+):
+    if changed == "source":
+        write_amass(tmp_path / "in/a.npz", remake(walk, slice(1, 14)))
+    else:
+        (tmp_path / "t.csv").write_text("body,height,mass\nyou,1.85,99\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "write_tables", lambda self: None)  # As after kill -9.
+        assert len(quick("--overwrite", "--shard=0/4")[1]) == 1
+    with pytest.raises(mpxjax.InputError, match="Let the job run to its end"):
+        mpxjax.open_dataset(tmp_path / "out")
+    assert quick()[0] == 0 and len(mpxjax.open_dataset(tmp_path / "out")) == 4
+
+
+def test_a_folder_that_has_lost_its_records_is_not_written_over(quick, tmp_path):
+    (tmp_path / "out/run.json").unlink()
+    assert quick("--stride=2") == (2, set()) and "lost its run.json" in quick.errors
+    assert quick() == (0, set()) and (tmp_path / "out/run.json").exists()
+    for path in tmp_path.glob("out/journal/*"):
+        path.unlink()
+    assert quick("--shard=0/4") == (2, set()) and "lost its journal" in quick.errors
+
+
+def test_a_job_without_a_readable_clip_overwrites_nothing(quick, tmp_path):
+    (tmp_path / "junk.bvh").write_text("junk")
+    assert quick("--overwrite", "--stride=2", motions="junk.bvh")[0] == 2
+    assert quick() == (0, set())
+
+
+def test_a_refusal_names_the_one_weight_that_differs(quick):
+    assert quick("--weights=touch=4.5") == (2, set())
+    assert re.search(r"made with weights touch [\d.]+, not 4.5\. Use", quick.errors)
+
+
+def test_a_shard_that_never_ran_is_missed(quick, walk, command, tmp_path):
+    out = tmp_path / "out"
+    shutil.rmtree(out)
+    assert quick("--shard=0/2") == (0, {"me/a", "you/a"})
+    status, _, errors = command(out, name="verify")
+    assert status == 1 and "lacks 2 pairs of its last job, such as b on me" in errors
+    status, _, errors = command(out, f"--to={tmp_path}/to", name="pack")
+    assert status == 0 and "lacks 2 pairs" in errors
+    write_amass(tmp_path / "in/c.npz", remake(walk, slice(12)), trans=np.full((12, 3), np.nan))
+    assert quick() == (1, {"me/b", "you/b"}) and command(out, name="verify")[0] == 0
 
 
 def test_changing_a_source_back_does_not_revive_rows(quick, walk, tmp_path):
@@ -136,11 +192,11 @@ def test_a_refusal_goes_with_its_file_however_the_path_is_spelt(
 def test_a_source_model_counts_by_its_bytes_and_not_its_name(given, quick, tmp_path):
     (tmp_path / "models").mkdir()
     (tmp_path / "models/SMPLH_MALE.npz").write_bytes(b"first")
-    assert quick(f"--source_model={tmp_path}/models/{given}") == (0, ALL)
+    assert quick(f"--source_model={tmp_path}/models/{given}", "--overwrite") == (0, ALL)
     (tmp_path / "models").rename(tmp_path / "moved")
     assert quick(f"--source_model={tmp_path}/moved/{given}") == (0, set())
     (tmp_path / "moved/SMPLH_MALE.npz").write_bytes(b"second")
-    assert quick(f"--source_model={tmp_path}/moved/{given}") == (0, ALL)
+    assert quick(f"--source_model={tmp_path}/moved/{given}", "--overwrite") == (0, ALL)
 
 
 def test_another_method_or_model_is_refused(quick, tmp_path, monkeypatch):

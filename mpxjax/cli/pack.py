@@ -6,6 +6,7 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import progress, runtime, stored_flags
+from mpxjax.dataset.layout import formats_named
 from mpxjax.dataset.release import Packing
 from mpxjax.formats.files import user_path
 
@@ -16,6 +17,9 @@ _log = logging.getLogger(__name__)
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("to", None, "The release's folder.", flag_values=values)
+    flags.DEFINE_list(
+        "formats", None, "Any of the output's, and h5. Default: the output's.", flag_values=values
+    )
     flags.DEFINE_boolean("overwrite", False, "Replace a release there.", flag_values=values)
     stored_flags.define_model(values)
 
@@ -24,7 +28,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     if values.to is None:
         raise InputError("give the release's folder as --to.")
     stored, to = stored_flags.stored_output(values, operands), user_path(values.to)
-    packing = Packing(stored, to, values.overwrite)
+    formats = formats_named(values.formats or stored.recipe.formats)
+    packing = Packing(stored, to, formats, values.overwrite)
     try:
         with progress.bar(len(packing.steps), "files") as bar:
             for _ in packing.run(runtime.usable_cores()):

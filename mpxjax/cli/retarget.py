@@ -100,7 +100,11 @@ def _devices(values: flags.FlagValues) -> Iterator[tuple[str, Doer]]:
 
 
 def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
-    shard, formats, out = Shard.parse(values.shard), _formats(values.formats), _out(values.out)
+    shard, formats, out = (
+        Shard.parse(values.shard),
+        layout.formats_named(values.formats),
+        _out(values.out),
+    )
     weights = _weights(values.weights or [])
     method = choose_method(values.preset, weights, values.solver, values.lean_slopes)
     model = load_model(values.model)
@@ -118,10 +122,10 @@ def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
     )
     timing = {"fps": reading.fps, "stride": reading.stride}
     recipe = Recipe.of(model, {**dataclasses.asdict(method), "formats": formats, **timing})
-    folder = OutputFolder(out, recipe, entries, targets, values.overwrite)
+    folder = OutputFolder(out, recipe, entries, targets, reading, values.overwrite)
     refusals = [*bad_bodies, *bad_files]
     whole, share = (make_plan(entries, targets, refusals, reading, s) for s in (Shard(), shard))
-    plan = folder.remaining(share, reading)
+    plan = folder.remaining(share)
 
     if folder.difference:
         _log.warning("--overwrite replaces all in %s, made with %s.", out, folder.difference)
@@ -135,7 +139,7 @@ def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
     for line in outline:
         _log.info("%s", line)
 
-    job = Job(reading, method, folder.start(plan, reading))
+    job = Job(reading, method, folder.start(plan))
     given = filter(None, [*(values.motions or ()), *values.bodies])
     for place in folder.lapsed_refusals(given, refusals):
         job.recorder.clear_refusal(place)
@@ -160,12 +164,6 @@ def _outline(plans: dict[str, Plan], formats: Sequence[str], out: Path) -> list[
         for name, plan in plans.items()
     ]
     return [*lines, f"{'free on the disk:':62}{in_units(shutil.disk_usage(existing).free):>9}"]
-
-
-def _formats(given: list[str]) -> list[str]:
-    if set(given) - set(FORMATS):
-        raise InputError(f"--formats is {','.join(given)!r}. Choose from {', '.join(FORMATS)}.")
-    return [name for name in FORMATS if name in given]
 
 
 def _weights(given: list[str]) -> dict[str, float]:

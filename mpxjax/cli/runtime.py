@@ -59,7 +59,9 @@ def start_runner(wanted: Hardware = Hardware()) -> Runner:
     devices = _local_devices(wanted.platform)
     is_cpu = devices[0].platform == "cpu"
     if is_cpu and not wanted.mesh:
-        return Runner(devices[:1], wanted.devices or usable_cores(), cached_trace)
+        return Runner(
+            devices[:1], min(wanted.devices or _MOST_DEVICES, usable_cores()), cached_trace
+        )
     if (wanted.devices or 0) > len(devices):
         raise InputError(
             f"{wanted.devices} devices were asked for, but JAX finds {len(devices)} x "

@@ -26,6 +26,7 @@ Columns = Mapping[str, np.ndarray]
 """A table by column. Text is `str` objects; numbers are float64, with NaN for an empty cell."""
 
 _PUBLISHED_COLUMNS = {"manifest": ("body", "clip", "frames", "fps"), "bodies": ("body",)}
+_LET_END = "Let the job run to its end."
 
 
 class Store:
@@ -52,6 +53,8 @@ class Store:
 
     @functools.cached_property
     def manifest(self) -> Columns:
+        if self._has_journal and not layout.table_path(self.path, "manifest").exists():
+            raise InputError(f"{self.path}: manifest.csv is missing. {_LET_END}")
         return self.table("manifest")
 
     @functools.cached_property
@@ -68,18 +71,35 @@ class Store:
 
     def check_manifest_is_current(self) -> None:
         """A run that was killed, or is still at work, has finished pairs that it has not listed."""
-        if self.recipe and layout.journal_folder(self.path).is_dir():
-            journal = Journal(self.path, self.recipe.key)
+        if journal := self._journal():
             listed = set(zip(self.manifest["body"], self.manifest["clip"], strict=True))
             if listed != {pair for pair in journal.pairs() if journal.has(*pair)}:
-                raise InputError(
-                    f"{self.path}: manifest.csv is behind the journal. Let the job run to its end."
-                )
+                raise InputError(f"{self.path}: manifest.csv is behind the journal. {_LET_END}")
+
+    def shortfall(self) -> str:
+        """What the last job has left undone, such as a whole shard; empty if there is nothing."""
+        journal = self._journal()
+        if not (pairs := list(journal.unfinished()) if journal else []):
+            return ""
+        body, clip = pairs[0]
+        return (
+            f"{self.path} lacks {len(pairs)} pairs of its last job, such as {clip} on {body}. "
+            "Run that job again, without --shard."
+        )
+
+    @property
+    def _has_journal(self) -> bool:
+        return layout.journal_folder(self.path).is_dir()
+
+    def _journal(self) -> Journal | None:
+        """It is large, so it is not kept."""
+        return Journal(self.path, self.recipe.key) if self.recipe and self._has_journal else None
 
     def betas(self, body: str) -> Betas:
         """As float32 holds them."""
         if not layout.table_path(self.path, "bodies").exists() and self.is_release:
-            with about(path := layout.shape_path(self.path, body)), open_npz(path) as file:
+            root = layout.root_above(self.path)
+            with about(path := layout.shape_path(root, body)), open_npz(path) as file:
                 return file.numbers("betas").ravel()
         rows = np.flatnonzero(self.bodies["body"] == body)
         if not len(rows) or not set(BETA_COLUMNS) <= set(self.bodies):
@@ -97,7 +117,7 @@ class Store:
         if shelf is None:
             raise InputError(
                 f"{self.path} has no npz, HDF5 or BVH of {clip} on {body}. "
-                "Retarget it with npz among the --formats."
+                "Run the job again, with npz among the --formats."
             )
         if shelf.kind == "bvh":
             model, betas = self.model, self.betas(body)
@@ -135,13 +155,15 @@ class Dataset:
         return f"<Dataset {self._store.path}: {counts}>"
 
     def read(self, body: str, clip: str, frames: slice = slice(None)) -> Sample:
-        """Some frames of one clip on one body.
+        """Some frames of one clip on one body. A slice is cut to the clip, as in NumPy.
 
         Raises:
             InputError: if the pair is not there, or its file is damaged.
         """
-        if not isinstance(frames, slice) or (frames.step is not None and frames.step < 1):
-            raise InputError(f"frames is {frames!r}. Give a forward slice, such as slice(30, 90).")
+        if not _is_forward(frames):
+            raise InputError(
+                f"frames is {frames!r}. Give a forward slice of integers, such as slice(30, 90)."
+            )
         if (body, clip) not in self._pairs:
             raise InputError(f"{self._store.path} has no clip {clip!r} on {body!r}. See .manifest.")
         return self._store.sample(body, clip, frames)
@@ -163,12 +185,21 @@ def open_dataset(path: str | os.PathLike[str], *, model: ModelLike = None) -> Da
     return Dataset(Store(place.parent if is_inside and place.exists() else place, model))
 
 
+def _is_forward(frames: slice) -> bool:
+    try:
+        return frames.indices(0)[2] > 0
+    except (AttributeError, TypeError, ValueError):
+        return False
+
+
 def _rows_at_hand(store: Store) -> Columns:
     """A release may be downloaded body by body, and without its tables."""
     shelves = {body: shelf for body, _ in store.shelves if (shelf := store.readable_shelf(body))}
     if not shelves:
         raise InputError(f"{store.path} holds no results as npz, HDF5 or BVH. Check the path.")
-    if not store.is_release or layout.table_path(store.path, "manifest").exists():
+    if not store.is_release:
+        return store.manifest
+    if layout.table_path(store.path, "manifest").exists():
         kept = np.array([body in shelves for body in store.manifest["body"]], bool)
         return {column: values[kept] for column, values in store.manifest.items()}
     pairs = []

@@ -36,6 +36,8 @@ class Cluster:
 
     def __init__(self, address: str, platform: str | None, most_workers: int | None) -> None:
         """Without a platform, the workers take the cluster's accelerators, or else its cores."""
+        if address == "local":  # Ray would start one, with a dashboard and usage statistics.
+            raise InputError("--ray joins a running cluster. For this machine, leave --ray out.")
         try:
             import ray
         except ImportError:
@@ -160,7 +162,8 @@ class _Crew:
             self._queue.append(_Parcel(parcel.plan, parcel.deaths + 1))
         else:
             reason = (
-                f"{_ATTEMPTS} Ray workers died on it. Check their memory, and run the job again."
+                f"{_ATTEMPTS} Ray workers died on it ({cause}). "
+                "Check their memory and logs, and run the job again."
             )
             for task in parcel.plan.tasks:
                 yield self._job.refuse(task.entry.refusal(reason), task.frames * len(task.targets))

@@ -15,7 +15,7 @@ from mpxjax._errors import InputError, Refusal
 from mpxjax.body.model import SAME_BETAS
 from mpxjax.dataset import journal, layout, manifest
 from mpxjax.dataset.inputs import Entry
-from mpxjax.dataset.journal import Journal
+from mpxjax.dataset.journal import Journal, Order
 from mpxjax.dataset.manifest import TableRow
 from mpxjax.dataset.plan import Plan
 from mpxjax.dataset.recipe import Recipe
@@ -40,10 +40,11 @@ class OutputFolder:
         recipe: Recipe,
         entries: Sequence[Entry],
         targets: Sequence[Target],
+        reading: Reading,
         overwrite: bool,
     ) -> None:
         self._path, self._recipe, self._overwrite = path, recipe, overwrite
-        self._entries, self._targets = entries, targets
+        self._entries, self._targets, self._reading = entries, targets, reading
         self._check_tables_are_ours()
         self._found = Recipe.read(path)
         if self._found and self._found.packed:
@@ -52,33 +53,47 @@ class OutputFolder:
         """What the results that this job replaces were made with; empty if it replaces none."""
         if self.difference:
             self._check_replacing()
+        if not self._found and journal.keys_in(path) - {recipe.key}:
+            raise InputError(
+                f"{path} has lost its run.json, and was made with other settings. "
+                "Use the same, or choose another --out."
+            )
         self._journal = Journal(path, recipe.key)
         self._names_by_file = {row["file"]: clip for clip, row in self._journal.sources.items()}
         self._moved: list[TableRow] = []
         """New rows for the sources that are only in another place, or have other times."""
         self._new_bodies = {target.name for target in targets if not self._has_body(target)}
+        if not overwrite:
+            self._check_read_alike()
 
-    def remaining(self, plan: Plan, reading: Reading) -> Plan:
+    def remaining(self, plan: Plan) -> Plan:
         """The plan without the pairs whose rows and files are there."""
         sources = set(visible_names(layout.sources_folder(self._path)))
         is_whole = functools.cache(self._whole_clips)
-        tasks = []
+        tasks, changed = [], []
         for task in plan.tasks:
             entry, known = task.entry, self._journal.sources.get(task.entry.name)
             targets = task.targets
             if known is None:
                 self._warn_of_second_name(entry)
-            elif _is_unchanged(entry, known, reading):
+            elif self._is_read_alike(entry, known) and _has_same_bytes(entry, known):
                 current = known | {"file": entry.origin.place, "stamp": entry.origin.stamp}
                 self._moved += [current] * (current != known)
                 targets = [target for target in targets if entry.name not in is_whole(target.name)]
                 is_stored = layout.source_path(self._path, entry.name).name in sources
                 if is_stored and not targets and entry.origin.place not in self._journal.refused:
                     continue
+            elif known["file"] == entry.origin.place and self._has_results(entry):
+                changed.append(entry.subject)
             tasks.append(dataclasses.replace(task, targets=targets, known=known))
+        if changed:
+            _log.warning(
+                "Changed clips, which lose their results on every body: %d, such as %s.",
+                *(len(changed), changed[0]),
+            )
         return Plan(tasks, plan.refusals)
 
-    def start(self, plan: Plan, reading: Reading) -> Recorder:
+    def start(self, plan: Plan) -> Recorder:
         """Makes the folder this job's, and stores the bodies."""
         if self._found and self.difference:
             self._remove_old(self._found, plan)
@@ -99,15 +114,21 @@ class OutputFolder:
             self._overwrite,
             self._journal.latest_ns,
         )
+        if new & known.keys():
+            recorder.withdraw_manifest()
         for target in self._targets:
             shape = layout.shape_path(self._path, target.name)
             if target.name in new or not shape.exists():
-                exports.save_shape(target, reading.model, shape)
+                exports.save_shape(target, self._reading.model, shape)
                 row = manifest.body_row(target) | {"version": versions[target.name]}
                 recorder.pen.put("bodies", row)
             recorder.clear_refusal(target.place)
         for row in self._moved:
             recorder.pen.put("sources", row)
+        bodies = {target.name: target.place for target in self._targets}
+        order = Order(bodies, {entry.name: entry.origin.place for entry in self._entries})
+        if order != self._journal.order:
+            recorder.pen.put_order(order)
         return recorder
 
     def lapsed_refusals(self, given: Iterable[str], refusals: Iterable[Refusal]) -> list[str]:
@@ -135,17 +156,43 @@ class OutputFolder:
             path = layout.table_path(self._path, table)
             if path.exists() and not layout.journal_folder(self._path).is_dir():
                 raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
+        if layout.table_path(self._path, "manifest").exists() and not journal.keys_in(self._path):
+            raise InputError(f"{self._path} has lost its journal. Choose another --out.")
 
     def _check_replacing(self) -> None:
         if not self._overwrite:
             raise InputError(
                 f"{self._path} was made with {self.difference}. Use the same, {_REMEDY}."
             )
+        if not self._entries:
+            raise InputError(f"no clip can be read, so {self._path} is kept. Check --motions.")
         root = self._path.resolve()
         ours = tuple(f"{at(root)}{os.sep}" for at in (layout.results_root, layout.sources_folder))
         for entry in self._entries:
             if entry.origin.place.startswith(ours):
                 raise InputError(f"--overwrite would lose {entry.subject}. Choose another --out.")
+
+    def _check_read_alike(self) -> None:
+        """One forgotten flag would otherwise throw away the work on every body."""
+        for entry in self._entries:
+            known = self._journal.sources.get(entry.name)
+            is_read_anew = known is not None and not self._is_read_alike(entry, known)
+            if (
+                known
+                and is_read_anew
+                and self._has_results(entry)
+                and _has_same_bytes(entry, known)
+            ):
+                raise InputError(
+                    f"{self._path} holds {entry.name} with other labels, or as other flags read "
+                    f"it. Use the same, {_REMEDY}."
+                )
+
+    def _is_read_alike(self, entry: Entry, known: TableRow) -> bool:
+        return known["read_as"] == reading_digest(entry, self._reading)
+
+    def _has_results(self, entry: Entry) -> bool:
+        return any(self._journal.has(body, entry.name) for body in self._journal.bodies)
 
     def _warn_of_second_name(self, entry: Entry) -> None:
         if first := self._names_by_file.get(entry.origin.place):
@@ -211,10 +258,8 @@ class OutputFolder:
             yield from folder.rglob(pattern)
 
 
-def _is_unchanged(entry: Entry, known: TableRow, reading: Reading) -> bool:
+def _has_same_bytes(entry: Entry, known: TableRow) -> bool:
     origin = entry.origin
-    if known["read_as"] != reading_digest(entry, reading):
-        return False
     with contextlib.suppress(InputError):
         return known["stamp"] == origin.stamp or known["content"] == origin.digest()
     return False

@@ -5,6 +5,7 @@ that is killed loses at most its last line.
 """
 
 import contextlib
+import itertools
 import json
 import sys
 import threading
@@ -19,6 +20,13 @@ from mpxjax.dataset.manifest import COLUMNS, TableRow
 from mpxjax.formats.tables import line_of, write_lines, write_table
 
 _KEY_COLUMNS = {"bodies": "body", "sources": "clip", "refused": "file"}
+
+
+class Order(NamedTuple):
+    """What a job was given: each name, with the place under which it could be refused."""
+
+    bodies: dict[str, str]
+    clips: dict[str, str]
 
 
 class Pen:
@@ -37,6 +45,9 @@ class Pen:
         """The row goes in as its line of the manifest, so that no later run formats it again."""
         line = line_of(COLUMNS["manifest"], row)
         self._append("manifest", row["body"], row["clip"], source_version, body_version, line)
+
+    def put_order(self, order: Order) -> None:
+        self._append("order", *order)
 
     def _append(self, table: str, *fields: object) -> None:
         with self._lock:
@@ -62,6 +73,8 @@ class Journal:
         self._bytes_read: dict[Path, int] = {}
         self._records: dict[str, dict[str, tuple[int, TableRow]]] = {t: {} for t in _KEY_COLUMNS}
         self._finished: dict[tuple[str, str], _Finished] = {}
+        self.order, self._order_ns = Order({}, {}), 0
+        """That of the job that was started last."""
         self.latest_ns = 0
         self.refresh()
 
@@ -87,6 +100,14 @@ class Journal:
     def pairs(self) -> Iterator[tuple[str, str]]:
         """Every (body, clip) that was ever finished, current or not."""
         return iter(self._finished)
+
+    def unfinished(self) -> Iterator[tuple[str, str]]:
+        """The order's (body, clip) pairs that are neither finished nor refused."""
+        bodies, clips = (
+            [name for name, place in part.items() if place not in self.refused]
+            for part in self.order
+        )
+        return (pair for pair in itertools.product(bodies, clips) if not self.has(*pair))
 
     def write_tables(self) -> None:
         """Ends a run: writes the CSV files, and again if another run ends meanwhile.
@@ -115,6 +136,8 @@ class Journal:
                     time_ns, table, *fields = json.loads(line.decode())
                     if table == "manifest":
                         self._take_result(time_ns, *fields)
+                    elif table == "order":
+                        self._take_order(time_ns, *fields)
                     else:
                         self._take(time_ns, table, *fields)
                 except (ValueError, KeyError, TypeError):
@@ -126,6 +149,10 @@ class Journal:
         if key not in records or records[key][0] < time_ns:
             records[key] = time_ns, row
 
+    def _take_order(self, time_ns: int, bodies: dict[str, str], clips: dict[str, str]) -> None:
+        if self._order_ns < time_ns:
+            self.order, self._order_ns = Order(bodies, clips), time_ns
+
     def _take_result(
         self, time_ns: int, body: str, clip: str, source_version: str, body_version: str, line: str
     ) -> None:
@@ -135,12 +162,21 @@ class Journal:
             self._finished[pair] = _Finished(time_ns, *versions, line)
 
 
+def keys_in(out: Path) -> set[str]:
+    """Those of the recipes that have a journal in the folder."""
+    return {path.name.partition("-")[0] for path in _files(out)}
+
+
 def remove_others(out: Path, key: str) -> None:
     """Deletes the journals of every other recipe."""
+    for path in _files(out):
+        if not path.name.startswith(key):
+            path.unlink(missing_ok=True)
+
+
+def _files(out: Path) -> Iterator[Path]:
     for ending in (".jsonl", ".ended"):
-        for path in layout.journal_folder(out).glob(f"*-*{ending}"):
-            if not path.name.startswith(key):
-                path.unlink(missing_ok=True)
+        yield from layout.journal_folder(out).glob(f"*-*{ending}")
 
 
 def _new_path(out: Path, key: str, ending: str) -> Path:

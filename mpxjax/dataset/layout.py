@@ -1,7 +1,10 @@
 """Where each file of an output folder or a release goes."""
 
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
+
+from mpxjax._errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +26,20 @@ READABLE = ("h5", "npz", "bvh")
 """The formats that give a result back, quickest first."""
 
 
+def formats_named(given: Collection[str]) -> list[str]:
+    """In the order that `run.json` keeps."""
+    if set(given) - set(FORMATS):
+        raise InputError(f"--formats is {','.join(given)!r}. Choose from {', '.join(FORMATS)}.")
+    return [name for name in FORMATS if name in given]
+
+
 def results_root(root: Path) -> Path:
     return root / "smpl_skeleton"
+
+
+def root_above(path: Path) -> Path:
+    """That of the dataset whose results a path lies among, or else the path itself."""
+    return next((root for root in path.parents if results_root(root) in path.parents), path)
 
 
 def format_folder(root: Path, kind: str) -> Path:

@@ -63,11 +63,7 @@ class Recipe:
 
     def difference(self, other: Self) -> str:
         """The first thing that the other does not share, in words; empty if there is none."""
-        ours, theirs = self._identity(), other._identity()
-        for name in {**ours, **theirs}:
-            if ours.get(name) != theirs.get(name):
-                return f"{name} {ours.get(name)}, not {theirs.get(name)}"
-        return ""
+        return _difference(self._identity(), other._identity())
 
     def check_model(self, model: BodyModel, root: Path) -> None:
         """Tables need no model, but motion is exact only on the one that made it."""
@@ -82,6 +78,16 @@ class Recipe:
             "model": self.body_model["digest"],
             **self.settings,
         }
+
+
+def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> str:
+    for name in {**ours, **theirs}:
+        mine, other = ours.get(name), theirs.get(name)
+        if mine != other:
+            if isinstance(mine, dict) and isinstance(other, dict):
+                return f"{name} {_difference(mine, other)}"
+            return f"{name} {mine}, not {other}"
+    return ""
 
 
 def digest_of(*values: object) -> str:

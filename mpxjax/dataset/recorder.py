@@ -62,6 +62,8 @@ class Recorder:
         self.check_folder()
         # The row comes first here. It retires the old results, whose source is about to go.
         self.pen.put("sources", {**row, "read_as": read_as, "version": version})
+        if known and not is_same:
+            self.withdraw_manifest()
         exports.save_source(clip, layout.source_path(self.out, clip.name))
         self.clear_refusal(origin.place)
         return clip, version
@@ -72,6 +74,10 @@ class Recorder:
         for kind in self.recipe.formats:
             exports.save(result, layout.result_path(self.out, body, clip, kind))
         self.pen.put_result(manifest.result_row(result), source_version, self.body_versions[body])
+
+    def withdraw_manifest(self) -> None:
+        """Before results are replaced, or a killed run would leave a list of old and new mixed."""
+        layout.table_path(self.out, "manifest").unlink(missing_ok=True)
 
     def add_refusal(self, refusal: Refusal) -> None:
         self.pen.put("refused", {"file": refusal.place, "reason": refusal.reason})

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,14 +20,22 @@ from mpxjax.formats.files import about, opened, whole_file
 from mpxjax.formats.indexed_archives import write_archive
 from mpxjax.formats.previews import write_preview
 
+_log = logging.getLogger(__name__)
+
 _TABLES = ("bodies", "manifest")
+_DRAFT = ".packing"
 
 
 class Packing:
     """Making one checks the call, and writes nothing."""
 
-    def __init__(self, stored: StoredOutput, to: Path, overwrite: bool) -> None:
-        self._stored, self._to = stored, to
+    def __init__(
+        self, stored: StoredOutput, to: Path, formats: Sequence[str], overwrite: bool
+    ) -> None:
+        self._stored, self._to, self._draft, self._formats = stored, to, to / _DRAFT, formats
+        is_readable = bool(set(layout.READABLE) & set(stored.recipe.formats))
+        if lacking := set(formats) - {*stored.recipe.formats, *["h5"] * is_readable}:
+            raise InputError(f"{stored.path} has no {min(lacking)}. Leave it out of --formats.")
         self._check_destination(overwrite)
         # Shards that are still at work may replace the tables.
         self._tables = {name: _read(layout.table_path(stored.path, name)) for name in _TABLES}
@@ -39,30 +48,49 @@ class Packing:
         self.steps: list[Callable[[], None]] = [
             functools.partial(self._pack_body, body, kind)
             for body in self._clips
-            for kind in stored.recipe.formats
+            for kind in formats
         ]
-        if set(layout.READABLE) & set(stored.recipe.formats):
+        if set(layout.READABLE) & set(formats):
             bodies = grouped(stored.manifest["clip"], stored.manifest["body"])
             self.steps += [functools.partial(self._preview, *item) for item in bodies.items()]
 
     def run(self, threads: int) -> Iterator[None]:
-        """Yields after each step. The manifest comes last, so a release that has one is whole."""
+        """Yields after each step. An earlier release stays until the new one is whole."""
         self._check_complete()
-        self._clear()
-        dataclasses.replace(self._stored.recipe, packed=True).write(self._to)
+        shutil.rmtree(self._draft, ignore_errors=True)
+        try:
+            yield from self._write_draft(threads)
+            self._publish()
+        finally:
+            shutil.rmtree(self._draft, ignore_errors=True)
+
+    def _write_draft(self, threads: int) -> Iterator[None]:
         for body in self._stored.bodies["body"]:
             shape = _read(layout.shape_path(self._stored.path, body))
-            _write(layout.shape_path(self._to, body), shape)
+            _write(layout.shape_path(self._draft, body), shape)
         pool = ThreadPoolExecutor(threads)
         try:
             yield from pool.map(lambda step: step(), self.steps)
         finally:
             pool.shutdown(cancel_futures=True)
-        if "h5" in self._stored.recipe.formats:
+        if "h5" in self._formats:
             files = {body: self._packed_path(body, "h5") for body in self._clips}
-            hdf5.write_links(layout.links_path(self._to), files)
+            hdf5.write_links(layout.links_path(self._draft), files)
         for name, content in self._tables.items():
-            _write(layout.table_path(self._to, name), content)
+            _write(layout.table_path(self._draft, name), content)
+
+    def _publish(self) -> None:
+        """The manifest goes first and comes last, so a release that has one is whole."""
+        for path in self._own_paths():
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+        recipe = self._stored.recipe
+        settings = recipe.settings | {"formats": self._formats}
+        dataclasses.replace(recipe, settings=settings, packed=True).write(self._to)
+        for path in reversed(self._own_paths()):
+            if (drafted := self._draft / path.name).exists():
+                drafted.rename(path)
 
     def _check_destination(self, overwrite: bool) -> None:
         to = self._to
@@ -80,8 +108,9 @@ class Packing:
             raise InputError(f"{to} holds a release. Choose another --to, or pass --overwrite.")
 
     def _check_complete(self) -> None:
-        """Before an earlier release is given up."""
         self._stored.check_manifest_is_current()
+        if shortfall := self._stored.shortfall():
+            _log.warning("%s", shortfall)
         for body, clips in self._clips.items():
             for kind in self._stored.recipe.formats:
                 shelf = self._shelf(body, kind)
@@ -99,29 +128,23 @@ class Packing:
         folders = [layout.results_root(self._to), layout.previews_folder(self._to)]
         return [*tables, layout.links_path(self._to), *folders]
 
-    def _clear(self) -> None:
-        for path in self._own_paths():
-            if path.is_dir():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
-
     def _pack_body(self, body: str, kind: str) -> None:
         stored, clips, path = self._stored, self._clips[body], self._packed_path(body, kind)
-        shelf = self._shelf(body, kind)
         if kind == "h5":
-            samples = (stored.sample(body, clip, shelf=shelf) for clip in clips)
+            samples = (stored.sample(body, clip) for clip in clips)
             hdf5.write_hdf5(path, samples, stored.model.identity)
             return
+        folder = self._shelf(body, kind).path
         names = [layout.result_name(clip, kind) for clip in clips]
-        write_archive(path, ((f"{body}/{name}", _read(shelf.path / name)) for name in names))
+        write_archive(path, ((f"{body}/{name}", _read(folder / name)) for name in names))
 
     def _preview(self, clip: str, bodies: Sequence[str]) -> None:
         samples = ((self._stored.sample(body, clip), self._pelvises[body]) for body in bodies)
-        write_preview(layout.preview_path(self._to, clip), samples)
+        write_preview(layout.preview_path(self._draft, clip), samples)
 
     def _packed_path(self, body: str, kind: str) -> Path:
         ending = ".h5" if kind == "h5" else archives.ENDING
-        return layout.format_folder(self._to, kind) / (body + ending)
+        return layout.format_folder(self._draft, kind) / (body + ending)
 
 
 def _read(path: Path) -> bytes:

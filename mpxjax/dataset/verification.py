@@ -75,6 +75,7 @@ def _check_shared_files(store: Store) -> Report:
     else:
         with report.noting_faults():
             store.check_manifest_is_current()
+        report.faults += filter(None, [store.shortfall()])
         for clip in sorted(set(table["clip"])):
             with report.noting_faults(), about(path := layout.source_path(store.path, clip)):
                 _read_all(path)

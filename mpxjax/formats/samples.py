@@ -22,6 +22,7 @@ from smplx_jax import JOINT_NAMES, PARENTS
 POSE_WIDTH = 3 * anatomy.JOINT_COUNT
 AGAIN = "Delete it and run the job again, or download it again."
 
+_NO_RESULT = "so it is no result. Use load_clip for other motion files."
 _SAME_BONE_M = 1e-5
 
 
@@ -42,7 +43,7 @@ class Sample:
         if (self.poses.shape, self.trans.shape) != ((*frames, POSE_WIDTH), (*frames, 3)):
             raise InputError(
                 f"its poses and trans have shapes {self.poses.shape} and {self.trans.shape}, "
-                "so it is no result. Use load_clip for other motion files."
+                + _NO_RESULT
             )
 
 
@@ -60,7 +61,7 @@ def read_npz(content: Content, body: str, clip: str, frames: slice) -> Sample:
                 for key in ("poses", "trans", "betas", "mocap_frame_rate")
             )
         except KeyError as error:
-            raise InputError(f"it lacks {error}. {AGAIN}") from None
+            raise InputError(f"it lacks {error}, {_NO_RESULT}") from None
     if rate.size != 1 or poses.ndim != 2 or poses.shape[:1] != trans.shape[:1]:
         raise InputError(f"its arrays do not fit one another. {AGAIN}")
     return Sample(body, clip, clean_fps(rate.item()), poses[frames], trans[frames], betas.ravel())
