@@ -11,7 +11,7 @@ from helpers import degrees_between, read_csv, remake, write_amass
 from mpxjax.dataset.inputs import find_clips
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.reading import Reading
-from mpxjax.motion.labels import Labels
+from mpxjax.motion.labels import Labels, labels_in_path
 from mpxjax.solve.result import is_own_body
 
 LABELS = "file,performer,style\np/walk.npz,ann,calm\nq/walk.npz,bob,\n"
@@ -154,6 +154,8 @@ def test_an_amass_tree_and_a_bvh_under_any_name(short, model, tmp_path):
         + LABELS.replace(",", ";").replace("file", "File").replace("\n", "\r\n"),
         LABELS.replace("/", "\\").replace(".npz", ""),
         LABELS.replace("/", "__").replace(".npz", ""),
+        LABELS.replace("performer", "Subject ID"),
+        'file,performer,style,note\np/walk,ann,calm,"two\nlines"\n"q/walk" ,bob,,5" heels\n',
         LABELS + "walk.npz,anyone,any\nelsewhere.bvh,x,y\n",
     ],
 )
@@ -171,6 +173,8 @@ def test_labels_find_their_clips(text, short, model, tmp_path):
     ("text", "message"),
     [
         ("clip,performer\nwalk,ann\n", "no header row names a file"),
+        ('file,style\nrun,"calm\nwalk,wild\n', "line 2 opens a quote"),
+        ('file,style\nrun,"calm\nwalk,"wild\n', "line 2 opens a quote"),
         ("file,actor\nwalk,ann\n", "no labels"),
         ("file,style\nwalk,calm\nwalk.npz,wild\n", "line 3 labels walk.npz anew"),
         ("file,style\nrun,calm\n", "no row of --labels names a clip"),
@@ -183,6 +187,16 @@ def test_a_useless_label_table_is_a_wrong_call(text, message, short, command, tm
         f"--motions={path}", f"--labels={tmp_path}/t.csv", f"--out={tmp_path}/out"
     )
     assert status == 2 and message in errors
+
+
+@pytest.mark.parametrize("folder", ["smpl/tall", "smpl/tall.tar.zst/tall"])
+def test_a_sources_labels_find_its_results(folder, tmp_path):
+    (tmp_path / "t.csv").write_text("file,performer\nann/go,ann\nbob/bob_go,bob\ng/go,other\n")
+    table = LabelTable(tmp_path / "t.csv")
+    for stem, performer in ("ann__go", "ann"), ("bob_go", "bob"), ("cy__go", None):
+        path = tmp_path / f"smpl_skeleton/{folder}/{stem}.npz"
+        found = table.over(labels_in_path(path), path, f"tall__{stem}")
+        assert found == (performer and Labels(performer, carried_by="tall"))
 
 
 def test_labels_reach_the_manifest_as_text(short, command, tmp_path):

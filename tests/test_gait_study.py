@@ -12,12 +12,16 @@ from helpers import optional, read_csv, write_amass
 from mpxjax.analysis.gait import regression
 from mpxjax.analysis.gait.attribution import FALSE_ALARMS, Population, associate
 from mpxjax.analysis.gait.decomposition import Design, decompose
+from mpxjax.analysis.gait.descriptors import MEASURES, Description
+from mpxjax.analysis.gait.study import study
+from mpxjax.dataset.captures import Capture
 from mpxjax.formats.participants import read_participants
 from mpxjax.motion import gaits
+from mpxjax.motion.labels import Labels
 
 PEOPLE, CHILDREN, CONTEXTS = 44, 5, 9
 GRID = np.mgrid[:PEOPLE, :CONTEXTS, :2].reshape(3, -1)
-DESIGN = Design(GRID[0], GRID[1], GRID[1])
+DESIGN = Design(GRID[0], GRID[1], 0 * GRID[1])
 
 
 def population(random):
@@ -138,10 +142,43 @@ def test_the_decomposition_finds_known_parts_though_clips_are_missing():
     assert np.flatnonzero(np.isnan(decompose(alone, DESIGN, random).effects)).tolist() == [7]
 
 
+def test_running_in_one_context_alone_is_no_effect_of_that_context():
+    who, what = np.mgrid[:6, :4].reshape(2, -1)
+    contexts, is_running = np.array([0, 1, 2, 2])[what], (what == 3).astype(int)
+    random, values = np.random.default_rng(0), who + contexts + 10.0 * is_running
+    parts = decompose(values, Design(who, contexts, is_running), random)
+    assert parts.context_variance == pytest.approx(np.var([0, 1, 2]))
+    assert np.isnan(decompose(values, Design(who, contexts, contexts), random).context_variance)
+
+
+def test_a_performer_has_one_body_whatever_the_folders(caplog):
+    def captures(*sizes):
+        return [
+            Capture(
+                f"{who}{folder}",
+                Labels(who, carried_by=folder),
+                Description(
+                    strides=1,
+                    descriptors={"cadence": 2.0},
+                    measures=dict.fromkeys(MEASURES, size),
+                    body_origin="betas",
+                ),
+            )
+            for who in "abc"
+            for folder, size in sizes
+        ]
+
+    heights = study(captures(("p01", 1.5), ("p02", 1.5)), {}, 0).population.measures["height_m"]
+    assert heights.tolist() == [1.5] * 3 and "varies" not in caplog.text
+    study(captures(("", 1.5), ("", 1.8)), {}, 0)
+    assert "height of a varies by 18%" in caplog.text
+    with pytest.raises(mpxjax.InputError, match="a is on several bodies"):
+        study(captures(("p01", 1.5), ("p02", 1.8)), {}, 0)
+
+
 def test_noise_is_unreliable_though_most_conditions_are_private():
     random, (who, what) = np.random.default_rng(3), np.mgrid[:20, :8, :2].reshape(3, -1)[:2]
-    conditions = np.where(what < 2, what, 8 * who + what)
-    design = Design(who, what, conditions)
+    design = Design(who, what, np.where(what < 2, 0, who))
     found = [decompose(random.normal(size=len(who)), design, random) for _ in range(10)]
     assert np.mean([each.reliability for each in found]) < 0.25
     assert np.isnan(found[0].effects_by_context[:, 2:]).all()
@@ -171,7 +208,8 @@ def test_the_statistics_agree_with_plain_ones():
     [
         ("performer,age\np1,1990", "age from 1 to 120"),
         ("performer,age\np1,young", "plain number"),
-        ("performer,height\np1,172", "height_m from"),
+        ("performer,height\np1,172", "call the column height_cm"),
+        ("performer,weight\np1,150", "measure or an attribute"),
         ("performer,age\np1,30\nP1,31", "line 3"),
         ("performer,Body mass (lb)\np1,150", "measure or an attribute"),
         ("who,age\np1,30", "no header row"),
@@ -183,7 +221,16 @@ def test_a_wrong_participants_table_is_refused(text, message, tmp_path):
         read_participants(tmp_path / "p.csv", None)
 
 
-def test_the_command_recovers_a_slope_from_motion(command, tmp_path):
+def test_a_participants_table_is_read_however_its_columns_are_spelt(tmp_path):
+    (tmp_path / "p.csv").write_text(
+        "Subject ID,AgeYears,Height (m),HeightCm,Mood\na,30,1.5,,calm\nb,NULL,.,180,n.a."
+    )
+    a, b = read_participants(tmp_path / "p.csv", None).values()
+    assert (a.age, a.measures, a.persona) == (30, {"height_m": 1.5}, ("calm",))
+    assert np.isnan(b.age) and (b.measures, b.persona) == ({"height_m": 1.8}, None)
+
+
+def test_the_command_recovers_a_slope_from_motion(command, tmp_path, monkeypatch):
     optional("matplotlib")
     names = ["grid_h00_g00", "grid_h00_g02", "grid_h01_g06", "grid_h03_g07", "grid_h08_g07"]
     bodies = [
@@ -222,3 +269,8 @@ def test_the_command_recovers_a_slope_from_motion(command, tmp_path):
     printed = command(*flags, name="gait")[1]
     assert "Not run: age_control" in printed and "Not run: pairs" in printed
     assert "Not run: contexts" not in printed and "unconfirmed" in printed
+
+    monkeypatch.setattr("mpxjax.cli.gait_attribute.STEEPEST_LEAN_SLOPE", 100)
+    assert "--lean_slopes=" not in command(*flags, name="gait")[1]
+    (tmp_path / "study/associations.csv").unlink()
+    assert "lean.png would be overwritten" in command(*flags, name="gait")[2]

@@ -86,6 +86,14 @@ def test_what_is_held_out():
             selection.held_out(wrong, [], contents)
 
 
+def test_a_take_is_known_on_any_body_whatever_its_folders():
+    source = set(selection.takes_of("day1__Walk", Labels("Ann")))
+    for name in "day1__walk", "tall__day1__walk":
+        assert source & set(selection.takes_of(name, Labels("ann", carried_by="tall")))
+    assert not source & set(selection.takes_of("day2__walk", Labels("ann")))
+    assert not source & set(selection.takes_of("day1__walk", Labels("bob", carried_by="tall")))
+
+
 def test_cohesion_draws_a_personas_contents_together():
     from flax import nnx
 
@@ -157,6 +165,20 @@ def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, co
     assert re.search(r"h172_m064 +6 +100.0% +100.0% +83.3%", printed)
 
 
+def test_the_case_of_a_label_makes_no_other_persona(trained, command, tmp_path):
+    folder, (motions, _) = trained
+    text, labels = (folder / "labels.csv").read_text(), f"--labels={tmp_path}/t.csv"
+    (tmp_path / "t.csv").write_text(text.replace(",p0", ",P0"))
+    assert "100.0% of 6" in command("score", folder / "p.npz", motions, labels, name="persona")[1]
+
+    text = re.sub(r",p03,\w+", ",p03,fast", text.replace(",p01,run", ",P01,run"))
+    (tmp_path / "t.csv").write_text(text)
+    flags = "--steps=1", "--hold_out=fast", f"--out={tmp_path}/p.npz"
+    _, printed, errors = command("train", motions, labels, *flags, name="persona")
+    assert "2 personas: p01, p02." in printed
+    assert "P01 is taken for p01" in errors and "held out: p03." in errors
+
+
 def test_scoring_in_worker_processes_gives_the_same(trained, command, monkeypatch):
     folder, flags = trained
     monkeypatch.setattr("mpxjax.dataset.captures._CLIPS_A_JOB", 1)
@@ -186,7 +208,7 @@ def test_wrong_calls_name_their_cause(trained, command, tmp_path, monkeypatch):
     clip, out = folder / "in/p01_run1.npz", f"--out={tmp_path}/p.npz"
     renamed = shutil.copy(clip, tmp_path / "p01_calm_fw.npz")
     calls = {
-        "0 personas": ("train", motions, out),
+        "no clip has a performer or style": ("train", motions, out, "--hold_out=run"),
         "cannot be --out": ("train", motions, labels, f"--out={clip}"),
         "performer, style or both": ("train", motions, labels, out, "--persona=content"),
         "0 or more": ("train", motions, labels, out, "--cohesion=nan"),

@@ -1,8 +1,10 @@
 """What the commands that study labelled clips share."""
 
+import collections
 import logging
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from absl import flags
@@ -16,6 +18,7 @@ from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.models import load_model
 from mpxjax.formats.tables import own_table_columns
 from mpxjax.motion.clip import Clip
+from mpxjax.motion.labels import NAMING_LABELS
 
 _log = logging.getLogger(__name__)
 
@@ -41,8 +44,8 @@ class Clips:
             raise InputError("give the clips as --motions.")
         self.reading = reading_flags.reading(values, load_model(values.model))
         table = LabelTable(user_path(values.labels)) if values.labels else None
-        self.entries, refusals = find_clips(filter(None, values.motions), None, table)
-        self.refusals = 0
+        entries, refusals = find_clips(filter(None, values.motions), None, table)
+        self.entries, self.refusals = _spelt_alike(entries), 0
         for refusal in refusals:
             self.refuse(refusal)
 
@@ -60,6 +63,20 @@ class Clips:
     def refuse(self, refusal: Refusal) -> None:
         self.refusals += 1
         _log.error("Refused %s", refusal)
+
+
+def _spelt_alike(entries: list[Entry]) -> list[Entry]:
+    """`Ann` and `ann` are one performer, under the commoner spelling."""
+    labels = [entry.labels for entry in entries]
+    for field in NAMING_LABELS:
+        usual: dict[str, str] = {}
+        for text, _ in collections.Counter(getattr(each, field) for each in labels).most_common():
+            if usual.setdefault(text.casefold(), text) != text:
+                _log.warning("The %s %s is taken for %s.", field, text, usual[text.casefold()])
+        labels = [
+            replace(each, **{field: usual[getattr(each, field).casefold()]}) for each in labels
+        ]
+    return [replace(entry, labels=each) for entry, each in zip(entries, labels, strict=True)]
 
 
 def check_table(path: Path, columns: Sequence[str]) -> Path:

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 _NEEDS = {
     **dict.fromkeys(("age_control", "age_sign"), "four in five performers' ages in --participants"),
     "contexts": "two styles, or contents, that four performers share in --labels",
-    "pairs": "three pairs of adults with the same attributes in --participants",
+    "pairs": "three pairs of adults with the same --attributes in --participants",
 }
 
 
@@ -45,6 +45,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     out, participants = user_path(values.out), {}
     for name, columns in study.COLUMNS.items():
         capture_flags.check_table(out / f"{name}.csv", columns)
+    if (out / "lean.png").exists() and not (out / "associations.csv").exists():
+        raise InputError(f"{out / 'lean.png'} would be overwritten. Choose another --out.")
     if values.participants:
         participants = read_participants(user_path(values.participants), values.attributes)
     elif values.attributes:
@@ -62,9 +64,11 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     study.write_descriptions(out / "descriptors.csv", captures)
     study.write_findings(out, findings)
     _draw(findings, out / "lean.png")
-    if any(each.kept.body_origin not in ("betas", "given") for each in captures):
+    has_betas = all(each.kept.body_origin in ("betas", "given") for each in captures)
+    if not has_betas:
         _log.warning("Some files have no betas, so their hip width and girth are guesses.")
-    print(*map(console.one_line, _summary(findings)), f"\nWrote {out}", sep="\n")
+    lines = *_summary(findings), *_lean_slopes(findings.lean(), has_betas)
+    print(*map(console.one_line, lines), f"\nWrote {out}", sep="\n")
     return int(bool(clips.refusals))
 
 
@@ -87,7 +91,7 @@ def _summary(findings: study.Findings) -> Iterator[str]:
     yield f"{'':18}{'participant':>11}{'context':>9}{'interaction':>13}{'reliability':>12}{'R2':>7}"
     for name, parts in findings.decompositions.items():
         variances = parts.participant_variance, parts.context_variance, parts.interaction_variance
-        own, context, both = 100 * np.array(variances) / (sum(variances) or math.nan)
+        own, context, both = 100 * np.array(variances) / (np.nansum(variances) or math.nan)
         figures = f"{own:11.0f}{context:9.0f}{both:13.0f}{parts.reliability:12.2f}"
         yield f"{name:18}{figures}{findings.body_r2[name]:7.2f}".replace("nan", "  -")
     yield ""
@@ -101,20 +105,25 @@ def _summary(findings: study.Findings) -> Iterator[str]:
     cause = "the body" if has_ages else "the body or age"
     yield f"If nothing follows {cause}, {FALSE_ALARMS:.0%} of studies at most list anything here:"
     strongest: dict[str, Association] = {}
-    for each in sorted(findings.associations, key=lambda each: each.left_out_r2):
+    for each in sorted(findings.associations, key=lambda a: (a.verdict == "body", a.left_out_r2)):
         if each.verdict != "no":
             strongest[each.descriptor] = each
     yield from (f"  {_line(each)}" for each in strongest.values())
     yield from ["  nothing"] * (not strongest)
-    yield from _lean_slopes(findings.lean())
 
 
-def _lean_slopes(leans: list[Association]) -> Iterator[str]:
-    slopes = np.clip([each.best_slope for each in leans], -STEEPEST_LEAN_SLOPE, STEEPEST_LEAN_SLOPE)
+def _lean_slopes(leans: list[Association], has_betas: bool) -> Iterator[str]:
+    slopes = [each.best_slope for each in leans]
     if len(slopes) != len(study.LEANS) or np.isnan(slopes).any():
         return
     yield from ("", "Lean, in degrees for a metre of hip width:")
     yield from (f"  {_line(each)}" for each in leans)
+    if not has_betas:
+        yield "These rest on guessed hip widths, so keep the default --lean_slopes."
+        return
+    if np.abs(slopes).max() > STEEPEST_LEAN_SLOPE:
+        yield f"These are too steep for mpxjax retarget, whose limit is {STEEPEST_LEAN_SLOPE:g}."
+        return
     yield f"For mpxjax retarget: --lean_slopes={round(slopes[0])},{round(slopes[1])}"
     if any(each.verdict != "body" for each in leans):
         yield "Not every test supports these. The default, or 0 for no change, may serve better."

@@ -60,10 +60,16 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     unseen = [
         entry
         for entry in clips.entries
-        if seen.isdisjoint((entry.origin.digest(), selection.take_of(entry.name, entry.labels)))
+        if seen.isdisjoint((entry.origin.digest(), *selection.takes_of(entry.name, entry.labels)))
     ]
-    truths = {e.name: selection.persona_of(e.labels, checkpoint.persona_labels) for e in unseen}
-    entries = [entry for entry in unseen if truths[entry.name] in checkpoint.trained.personas]
+    known = {persona.casefold(): persona for persona in checkpoint.trained.personas}
+    truths = {
+        entry.name: known.get(
+            selection.persona_of(entry.labels, checkpoint.persona_labels).casefold(), ""
+        )
+        for entry in unseen
+    }
+    entries = [entry for entry in unseen if truths[entry.name]]
     trained_on, unknown = len(clips.entries) - len(unseen), len(unseen) - len(entries)
     counts = f"{trained_on} clips were trained on, and {unknown} have no persona that it knows"
     if not entries:

@@ -3,6 +3,7 @@
 import importlib
 import logging
 import math
+from collections.abc import Sequence
 
 from absl import flags
 
@@ -10,7 +11,8 @@ from mpxjax._errors import InputError
 from mpxjax.analysis.persona import selection
 from mpxjax.analysis.persona.examples import Example, usual_steps
 from mpxjax.analysis.persona.versions import source_frames
-from mpxjax.cli import capture_flags, progress, runtime
+from mpxjax.cli import capture_flags, console, progress, runtime
+from mpxjax.dataset.inputs import Entry
 from mpxjax.formats.files import user_path
 
 OPERANDS = ""
@@ -64,16 +66,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     if out.suffix != ".npz" or (out.exists() and not is_checkpoint(out)):
         raise InputError(f"{out} cannot be --out. Give a new .npz file, or an earlier checkpoint.")
     clips = capture_flags.Clips(values)
-    entries = [each for each in clips.entries if selection.persona_of(each.labels, values.persona)]
     contents = [content.strip() for content in values.hold_out or () if content.strip()]
-    is_held = selection.held_out(
-        {each.name: each.labels for each in entries}, values.persona, contents
-    )
-    chosen = {each.name: each for each, held in zip(entries, is_held, strict=True) if not held}
-    _log.info(
-        "%d clips are for training, %d are held out, and %d have no persona.",
-        *(len(chosen), sum(is_held), len(clips.entries) - len(entries)),
-    )
+    chosen = _for_training(clips.entries, values.persona, contents)
     captures = clips.read(list(chosen.values()), source_frames)
     examples = [
         Example(
@@ -84,13 +78,34 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         for each in captures
     ]
     seen = [chosen[each.name].origin.digest() for each in captures]
-    seen += [selection.take_of(each.name, each.labels) for each in captures]
+    seen += [take for each in captures for take in selection.takes_of(each.name, each.labels)]
     steps = values.steps or usual_steps(len(examples))
     with progress.bar(steps, "steps") as bar:
         trained = train(examples, steps, values.cohesion, values.seed, bar.update)
     Checkpoint(trained, values.persona, seen, clips.reading.model.identity).save(out)
-    print(f"Trained on {len(examples)} clips of {len(trained.personas)} personas.\n\nWrote {out}")
+    names = console.one_line(", ".join(trained.personas))
+    print(f"Trained on {len(examples)} clips of {len(trained.personas)} personas: {names}.")
+    print(f"\nWrote {out}")
     return int(bool(clips.refusals))
+
+
+def _for_training(
+    entries: Sequence[Entry], persona_labels: Sequence[str], held_contents: Sequence[str]
+) -> dict[str, Entry]:
+    personas = {each.name: selection.persona_of(each.labels, persona_labels) for each in entries}
+    named = [each for each in entries if personas[each.name]]
+    if not named:
+        raise InputError(f"no clip has a {' or '.join(persona_labels)}. Name them in --labels.")
+    labels = {each.name: each.labels for each in named}
+    is_held = selection.held_out(labels, persona_labels, held_contents)
+    chosen = {each.name: each for each, held in zip(named, is_held, strict=True) if not held}
+    _log.info(
+        "%d clips are for training, %d are held out, and %d have no persona.",
+        *(len(chosen), sum(is_held), len(entries) - len(named)),
+    )
+    if lost := sorted({personas[name] for name in labels} - {personas[name] for name in chosen}):
+        _log.warning("Not learnt, since all their clips are held out: %s.", ", ".join(lost))
+    return chosen
 
 
 def require_nnx() -> None:

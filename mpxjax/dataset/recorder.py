@@ -89,7 +89,7 @@ class Recorder:
 
 def reading_digest(entry: Entry, reading: Reading) -> str:
     """Of all besides its bytes that a source's results depend on."""
-    labels = dataclasses.asdict(entry.labels) | {"split": ""}
+    labels = dataclasses.asdict(entry.labels) | {"split": "", "carried_by": entry.labels.own_body}
     return digest_of(reading.overrides, {name: text for name, text in labels.items() if text})
 
 

@@ -27,6 +27,10 @@ def to_humanml3d(motion: Clip | Result) -> Features:
     A leading T-pose is left out, and so is the last frame, which has no velocity. So a clip
     of less than 0.05 s gives no rows.
     """
+    if not isinstance(motion, Clip | Result):
+        raise InputError(
+            f"a {type(motion).__name__} is no clip or result. Use load_clip or make_clip first."
+        )
     clip = motion if isinstance(motion, Clip) else motion.clip
     return features_of(moving_part(clip, motion.rotations, motion.root), motion.body)
 
@@ -37,6 +41,8 @@ def from_humanml3d(features: ArrayLike, *, model: ModelLike = None, name: str = 
     Raises:
         InputError: if the features are not (frames, 263), not finite, or still normalised.
     """
+    if np.asarray(features).dtype.kind not in "fiu":
+        raise InputError("the features are not numbers. For a .npy file, pass np.load(path).")
     values = _checked(np.asarray(features, np.float64))
     check_length(len(values))
     if np.median(humanml3d.stretch(values)) > _MOST_STRETCH:

@@ -2,15 +2,22 @@
 
 import collections
 import dataclasses
+import logging
 import re
+from collections.abc import Collection
 from pathlib import Path, PurePath, PurePosixPath
 
 from mpxjax._errors import InputError
 from mpxjax.formats.files import about
+from mpxjax.formats.participants import PERFORMER_COLUMNS
 from mpxjax.formats.tables import read_table
-from mpxjax.motion.labels import Labels
+from mpxjax.motion.labels import NAMING_LABELS, Labels
 
-_COLUMNS = ("performer", "style", "style_category", "traj", "content", "split")
+_log = logging.getLogger(__name__)
+
+# Each label's columns, of which a table's first counts.
+_COLUMNS: dict[str, tuple[str, ...]] = {label: (label,) for label in (*NAMING_LABELS, "split")}
+_COLUMNS["performer"] = PERFORMER_COLUMNS
 _ENDING = re.compile(r"\.(bvh|npz|txt)$")
 
 Parts = tuple[str, ...]
@@ -23,10 +30,11 @@ class LabelTable:
         self._by_stem: dict[str, dict[Parts, dict[str, str]]] = collections.defaultdict(dict)
         with about(path):
             rows = read_table(path, ["file"])
-            if not rows or not set(_COLUMNS) & set(rows[0].cells):
-                raise InputError(f"it has no labels. Add rows with any of {', '.join(_COLUMNS)}.")
+            columns = _label_columns(rows[0].cells if rows else ())
             for row in rows:
-                labels = {column: row.text(column) for column in _COLUMNS if row.text(column)}
+                labels = {
+                    label: row.text(name) for label, name in columns.items() if row.text(name)
+                }
                 if not (parts := _parts(row.text("file"))):
                     raise InputError(f"line {row.line} names no file. Fill it in or remove it.")
                 if self._by_stem[parts[-1]].setdefault(parts, labels) != labels:
@@ -46,7 +54,33 @@ class LabelTable:
             matches = [row for row in rows if row == parts[-len(row) :]]
             if matches:
                 return dataclasses.replace(known, **rows[max(matches, key=len)])
-        return None
+        return self._over_result(known, ours[-1]) if known.carried_by else None
+
+    def _over_result(self, known: Labels, stem: str) -> Labels | None:
+        """The source `ann/walk` gave the result `ann__walk`, and `ann/ann_walk` gave `ann_walk`."""
+        parts = tuple(stem.split("__"))
+        rows = self._by_stem.get(parts[-1], {})
+        matches = [
+            row
+            for row in rows
+            if row == parts[-len(row) :]
+            or parts == (*(folder for folder in row[:-1] if folder not in row[-1]), row[-1])
+        ]
+        return dataclasses.replace(known, **rows[max(matches, key=len)]) if matches else None
+
+
+def _label_columns(header: Collection[str]) -> dict[str, str]:
+    columns = {
+        label: found[0]
+        for label, names in _COLUMNS.items()
+        if (found := [name for name in names if name in header])
+    }
+    if not columns:
+        raise InputError(f"it has no labels. Add rows with any of {', '.join(_COLUMNS)}.")
+    used = [label if name == label else f"{name} as {label}" for label, name in columns.items()]
+    unused = [name for name in header if name not in ("", "file", *columns.values())]
+    _log.info("--labels gives %s. Not used: %s.", ", ".join(used), ", ".join(unused) or "nothing")
+    return columns
 
 
 def _parts(file: str) -> Parts:

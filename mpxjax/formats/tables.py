@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import math
@@ -56,8 +57,7 @@ def read_table(path: Path, key_columns: Sequence[str]) -> list[Row]:
             raise InputError("the table is over the limit of 128 MiB. Split it.")
         lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
         start, delimiter, header = _find_header(lines, key_columns)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-        records = [(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        records = list(_records(lines, start, delimiter))
     except UnicodeDecodeError:
         raise InputError("the table is not UTF-8 text. Save it as CSV UTF-8.") from None
     except (OSError, csv.Error) as error:
@@ -126,6 +126,21 @@ def _parsed(cells: list[str], is_text: bool) -> np.ndarray:
     # Names repeat, so rows share one string for each.
     shared = {cell: sys.intern(_unguarded(cell)) for cell in set(cells)}
     return np.array([shared[cell] for cell in cells], object)
+
+
+def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its first line."""
+    parse = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    reader, first = parse(lines[start:]), start
+    for cells in reader:
+        end = start + reader.line_num
+        if end > first + 1:  # A note of several lines, or a stray quote that has swallowed rows.
+            try:
+                next(parse(lines[first:end], strict=True))
+            except csv.Error:
+                raise InputError(f"line {first + 1} opens a quote. Close or remove it.") from None
+        yield first + 1, [cell.strip() for cell in cells]
+        first = end
 
 
 def _find_header(lines: list[str], key_columns: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -4,10 +4,13 @@ import dataclasses
 import re
 from pathlib import PurePath
 
+NAMING_LABELS = ("performer", "style", "style_category", "traj", "content")
+
 _MOTIONPERSONA = re.compile(r"(?P<performer>[pb]\d\d)_(?P<style>[a-zA-Z]+)_(?P<traj>[a-zA-Z]+\d*)")
 _PERMO = re.compile(r"(?P<style>[^_]+)_(?P<content>[^_]+)_(?P<performer>[^_]+)_\d+")
 _PERMO_ACTOR = re.compile(r"A(ctor)?\d\d?")
 _RELEASED_BODY = re.compile(r"[pb]\d\d|grid_h\d\d_g\d\d|h\d{3}_m\d{3}")
+_AMONG_RESULTS = re.compile(r"(.*/)?smpl_skeleton/[^/]+/([^/]+\.tar\.zst/)?[^/]+")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Labels:
     traj: str = ""
     content: str = ""
     split: str = ""
-    """`test` keeps a clip out of a recogniser's training, unless contents are held out instead."""
+    """`test` or `val` keeps a clip out of a recogniser's training, unless contents are held out."""
     carried_by: str = ""
     """The body that the clip was retargeted onto before, going by its folder."""
 
@@ -36,7 +39,8 @@ def labels_in_path(path: PurePath) -> Labels:
         path.stem.rpartition("__")[2],
         ("", "", "", *path.parent.parts)[-3:],
     )
-    carried_by = folder if _RELEASED_BODY.fullmatch(folder) else ""
+    is_body = _RELEASED_BODY.fullmatch(folder) or _AMONG_RESULTS.fullmatch(path.parent.as_posix())
+    carried_by = folder if is_body else ""
     if match := _MOTIONPERSONA.fullmatch(stem):
         return Labels(**match.groupdict(), carried_by=carried_by)
     if match := _PERMO.fullmatch(stem):

@@ -1,6 +1,7 @@
 """Splits one descriptor into what belongs to the participant, to the context, and to both."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -17,8 +18,14 @@ class Design:
 
     participants: Int[np.ndarray, "clip"]
     contexts: Int[np.ndarray, "clip"]
-    conditions: Int[np.ndarray, "clip"]
-    """A context with a type of locomotion, so that a run is compared with runs."""
+    kinds: Int[np.ndarray, "clip"]
+    """Of locomotion, so that a run is compared with runs."""
+
+    @functools.cached_property
+    def conditions(self) -> Int[np.ndarray, "clip"]:
+        """A context with a kind."""
+        pairs = self.contexts * (self.kinds.max() + 1) + self.kinds
+        return np.unique(pairs, return_inverse=True)[1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +51,13 @@ def decompose(
         return Decomposition(effects, np.full(shape, np.nan), *[math.nan] * 4)
     own = values - usual[design.conditions]
     by_context = _means(own, (design.participants, design.contexts), shape)
-    context_of = np.zeros(len(usual), int)
-    context_of[design.conditions] = design.contexts
+    # Fitted beside the kinds, or a context that was only done running would seem to be fast.
+    contexts, _ = _two_way(usual[design.conditions], design.contexts, design.kinds, fewest_rows=2)
     return Decomposition(
         effects=effects,
         effects_by_context=by_context,
         participant_variance=float(np.nanvar(effects)),
-        context_variance=float(np.nanvar(_means(usual, (context_of,), shape[1:]))),
+        context_variance=math.nan if np.isnan(contexts).all() else float(np.nanvar(contexts)),
         interaction_variance=float(np.nanvar(by_context - effects[:, None])),
         reliability=_reliability(values, design, random),
     )
@@ -60,11 +67,20 @@ def _fit(
     values: Float[np.ndarray, "clip"], design: Design
 ) -> tuple[Float[np.ndarray, "participant"], Float[np.ndarray, "condition"]]:
     """Each participant's effect, and the usual value in each condition."""
-    places = design.participants, design.conditions
-    cells = _means(values, places, (places[0].max() + 1, places[1].max() + 1))
+    return _two_way(values, design.participants, design.conditions, _FEWEST_PARTICIPANTS)
+
+
+def _two_way(
+    values: Float[np.ndarray, "clip"],
+    rows: Int[np.ndarray, "clip"],
+    columns: Int[np.ndarray, "clip"],
+    fewest_rows: int,
+) -> tuple[Float[np.ndarray, "row"], Float[np.ndarray, "column"]]:
+    """The cells' means as sums of a row's effect, which averages zero, and a column's level."""
+    cells = _means(values, (rows, columns), (rows.max() + 1, columns.max() + 1))
     seen = _comparable(np.isfinite(cells))
     is_present, count = seen.any(1), len(seen)
-    if is_present.sum() < _FEWEST_PARTICIPANTS:
+    if is_present.sum() < fewest_rows:
         return np.full(count, np.nan), np.full(seen.shape[1], np.nan)
     cells = np.where(seen, cells, 0.0)
     normal = np.block([[np.diag(seen.sum(1)), seen], [seen.T, np.diag(seen.sum(0))]])
@@ -74,8 +90,8 @@ def _fit(
     return effects, np.where(seen.any(0), fitted[count:] + level, np.nan)
 
 
-def _comparable(seen: Bool[np.ndarray, "participant condition"]) -> np.ndarray:
-    """The cells of the largest group that shared conditions link. An unshared one tells nothing."""
+def _comparable(seen: Bool[np.ndarray, "row column"]) -> np.ndarray:
+    """The cells of the largest group that shared columns link. An unshared one tells nothing."""
     seen = seen & (seen.sum(0) > 1)
     groups = csgraph.connected_components(seen @ seen.T, directed=False)[1]
     return seen & (groups == np.bincount(groups).argmax())[:, None]

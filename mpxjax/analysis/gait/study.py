@@ -15,12 +15,15 @@ from mpxjax.analysis.gait.descriptors import DESCRIPTORS, MEASURES, Description
 from mpxjax.dataset.captures import Capture
 from mpxjax.formats.participants import Participant
 from mpxjax.formats.tables import write_table
+from mpxjax.motion.labels import NAMING_LABELS
 
 _log = logging.getLogger(__name__)
 
 LEANS = ("lean_forward", "lean_side")
-_LABELS = ("performer", "style", "style_category", "traj", "content")
-DESCRIPTION_COLUMNS = ("clip", *_LABELS, "strides", *DESCRIPTORS, *MEASURES, "source_body")
+DESCRIPTION_COLUMNS = (
+    *("clip", "body", *NAMING_LABELS, "strides"),
+    *(*DESCRIPTORS, *MEASURES, "source_body"),
+)
 _VARIANCES = ("participant_variance", "context_variance", "interaction_variance")
 _FIGURES = ("left_out_r2", "p", "p_beside_age", "contexts_agreeing", "contexts", "pairs")
 COLUMNS = {
@@ -35,6 +38,8 @@ COLUMNS = {
 }
 _OUTCOMES = {True: "passed", False: "failed", None: "not run"}
 _FEWEST_PERFORMERS = 3
+_SAME_BODY, _SAME_PERSON = 0.01, 0.05
+"""The spread of a measure over a performer's clips, as a fraction."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +70,7 @@ def study(
     design = Design(
         participants=_numbered(label.performer for label in labels),
         contexts=_numbered(label.style or label.content for label in labels),
-        conditions=_numbered((label.style, label.traj, label.content) for label in labels),
+        kinds=_numbered((label.traj, label.style and label.content) for label in labels),
     )
     random, population = np.random.default_rng(seed), _population(used, names, participants)
     decompositions = {
@@ -86,6 +91,7 @@ def write_descriptions(path: Path, captures: Sequence[Capture[Description]]) -> 
     rows = (
         {"clip": each.name, "strides": each.kept.strides, "source_body": each.kept.body_origin}
         | vars(each.labels)
+        | {"body": each.labels.carried_by}
         | _rounded(each.kept.descriptors | each.kept.measures)
         for each in captures
     )
@@ -129,12 +135,9 @@ def _population(
         _log.warning("--participants lacks %s.", ", ".join(missing))
     if table and (ageless := sum(math.isnan(participant.age) for participant in listed)):
         _log.warning("%d of %d performers have no age.", ageless, len(names))
-    if len({(each.labels.performer, each.labels.carried_by) for each in captures}) > len(names):
-        raise InputError("a performer is on several bodies. Give captures, and not their results.")
     bodies = []
     for name, participant in zip(names, listed, strict=True):
-        own = [each.kept.measures for each in captures if each.labels.performer == name]
-        body = {measure: float(np.median([one[measure] for one in own])) for measure in MEASURES}
+        body = _body(name, [each for each in captures if each.labels.performer == name])
         body |= participant.measures
         bodies.append(body | {"bmi": body["mass_kg"] / body["height_m"] ** 2})
     return Population(
@@ -143,6 +146,24 @@ def _population(
         ages=np.array([participant.age for participant in listed]),
         personas=[participant.persona for participant in listed],
     )
+
+
+def _body(performer: str, captures: Sequence[Capture[Description]]) -> dict[str, float]:
+    """The median, since each BVH file's body is fitted anew."""
+    measures = np.array([[each.kept.measures[name] for name in MEASURES] for each in captures])
+    medians = np.median(measures, axis=0)
+    spreads = dict(zip(MEASURES, np.ptp(measures, axis=0) / medians, strict=True))
+    if (
+        len({each.labels.carried_by for each in captures}) > 1
+        and max(spreads.values()) > _SAME_BODY
+    ):
+        raise InputError(f"{performer} is on several bodies. Give captures, and not their results.")
+    if spreads["height_m"] > _SAME_PERSON:
+        _log.warning(
+            "The height of %s varies by %.0f%% between clips. Check that they show one person.",
+            *(performer, 100 * spreads["height_m"]),
+        )
+    return dict(zip(MEASURES, medians.tolist(), strict=True))
 
 
 def _numbered(keys: Iterable[object]) -> np.ndarray:

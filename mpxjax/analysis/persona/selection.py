@@ -18,10 +18,14 @@ def persona_of(labels: Labels, persona_labels: Sequence[str]) -> str:
     return "/".join(filter(None, (getattr(labels, name) for name in persona_labels)))
 
 
-def take_of(name: str, labels: Labels) -> str:
-    """The same for a clip's npz and BVH, and for its results on any body."""
-    stem = name.rpartition("__")[2] if labels.carried_by else name
-    return "/".join((labels.performer, labels.style, stem))
+def takes_of(name: str, labels: Labels) -> list[str]:
+    """A clip's npz and BVH, and its results on any body, have one of these in common.
+
+    A result's name may have its body's in front, so each of its endings counts, the shortest last.
+    """
+    parts = name.split("__") if labels.carried_by else [name]
+    names = ["__".join(parts[start:]) for start in range(len(parts))]
+    return [f"{labels.performer}/{labels.style}/{each}".casefold() for each in names]
 
 
 def content_of(labels: Labels) -> str:
@@ -47,11 +51,11 @@ def held_out(
         return [any(is_of_content(labels, each) for each in contents) for labels in clips]
     splits = [labels.split.casefold() for labels in clips]
     if unknown := set(splits) - {*_TRAIN, *_HELD_OUT}:
-        raise InputError(f"--labels has the split {min(unknown)!r}. Write train or test.")
+        raise InputError(f"--labels has the split {min(unknown)!r}. Write train, val or test.")
     if any(splits):
         return [split in _HELD_OUT for split in splits]
     takes, chosen = collections.defaultdict[str, dict[str, int]](dict), []
     for name, labels in named.items():
         own = takes[persona_of(labels, persona_labels)]
-        chosen.append(own.setdefault(take_of(name, labels), len(own) + 1) % _ONE_IN == 0)
+        chosen.append(own.setdefault(takes_of(name, labels)[-1], len(own) + 1) % _ONE_IN == 0)
     return chosen
