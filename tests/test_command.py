@@ -256,7 +256,7 @@ def test_a_changed_source_retires_its_rows_and_a_namesake_is_refused(short, comm
         write_amass(tmp_path / "s2/walk.npz", remake(short, slice(9))), "first"
     )
     assert (status, bodies) == (1, ["first", "second"]) and "another clip called walk" in errors
-    status, errors, bodies = run(path, "second", "--source_fps=60")
+    status, errors, bodies = run(path, "second", "--source_fps=60", "--overwrite")
     assert (status, bodies) == (0, ["second"]) and "the file says 30 Hz" in errors
 
 
