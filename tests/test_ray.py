@@ -9,6 +9,7 @@ import pytest
 from helpers import optional
 from jobs import PAIRS, assert_same_dataset, finish, journalled, launch, wait_until
 from mpxjax.dataset.cluster import _Crew
+from mpxjax.dataset.inputs import Entry, Origin
 from mpxjax.dataset.plan import Plan, Task
 
 SETTINGS = {
@@ -116,7 +117,8 @@ class Actors:
 )
 def test_a_parcel_has_three_attempts_on_live_workers(dies, outcome):
     job = types.SimpleNamespace(refuse=lambda refusal, frames: refusal.reason)
-    parcel = Plan([Task(types.SimpleNamespace(subject="a.bvh"), ["body"], 9)])
+    entry = Entry("a", "a.bvh", None, None, None, Origin("a.bvh", "", None))
+    parcel = Plan([Task(entry, ["body"], 9)])
     crew, events = _Crew(Actors(dies), "cpu", job, None, [parcel]), []
     while crew.parcels_left():
         crew.hire(8)
