@@ -1,5 +1,6 @@
 """A real cluster of two nodes, on loopback."""
 
+import errno
 import sys
 import tempfile
 import types
@@ -81,8 +82,8 @@ class Actors:
 
     exceptions = types.SimpleNamespace(RayError=ChildProcessError)
 
-    def __init__(self, dies):
-        self.dies, self.hired = dies, 0
+    def __init__(self, dies, cause=None):
+        self.dies, self.cause, self.hired = dies, cause, 0
 
     def remote(self, **_):
         return lambda _: types.SimpleNamespace(remote=self.hire)
@@ -98,13 +99,25 @@ class Actors:
 
     def get(self, call):
         if self.dies(*call[:2]):
-            raise ChildProcessError("gone")
+            error = ChildProcessError("gone")
+            error.cause = self.cause
+            raise error
         return ["done"] * (call[1] == "work"), []
 
     def wait(self, calls, timeout):
         return calls, []
 
     put = kill = staticmethod(lambda value: value)
+
+
+def events_of(actors, parcels=1):
+    job = types.SimpleNamespace(refuse=lambda refusal, frames: refusal.reason)
+    entry = Entry("a", "a.bvh", None, None, None, Origin("a.bvh", "", None))
+    crew, events = _Crew(actors, "cpu", job, None, [Plan([Task(entry, ["body"], 9)])] * parcels), []
+    while crew.parcels_left():
+        crew.hire(8)
+        events += crew.step()
+    return events
 
 
 @pytest.mark.parametrize(
@@ -116,11 +129,18 @@ class Actors:
     ids=["a node with idle workers", "a clip that kills each worker"],
 )
 def test_a_parcel_has_three_attempts_on_live_workers(dies, outcome):
-    job = types.SimpleNamespace(refuse=lambda refusal, frames: refusal.reason)
-    entry = Entry("a", "a.bvh", None, None, None, Origin("a.bvh", "", None))
-    parcel = Plan([Task(entry, ["body"], 9)])
-    crew, events = _Crew(Actors(dies), "cpu", job, None, [parcel]), []
-    while crew.parcels_left():
-        crew.hire(8)
-        events += crew.step()
+    events = events_of(Actors(dies))
     assert len(events) == 1 and events[0].startswith(outcome)
+
+
+def test_one_nodes_passing_disk_fault_is_retried():
+    stale = OSError(errno.ESTALE, "Stale file handle")
+    actors = Actors(lambda number, call: number < 4 and call == "work", stale)
+    assert events_of(actors, parcels=20) == ["done"] * 20
+
+
+def test_a_full_disk_ends_the_run_soon_and_blames_no_clip():
+    actors = Actors(lambda number, call: call == "work", OSError(errno.ENOSPC, "No space"))
+    with pytest.raises(OSError, match="No space"):
+        events_of(actors, parcels=1000)
+    assert actors.hired == 3 * 8

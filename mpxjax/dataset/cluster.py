@@ -86,6 +86,10 @@ class _Parcel:
     plan: Plan
     deaths: int = 0
 
+    @property
+    def is_last_attempt(self) -> bool:
+        return self.deaths + 1 >= _ATTEMPTS
+
 
 class _Crew:
     """The workers of one run, and the parcels that they have yet to finish."""
@@ -134,8 +138,9 @@ class _Crew:
         try:
             events, messages = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
-            # A full disk or a wrong call would meet every worker alike.
-            if isinstance(cause := getattr(error, "cause", None), InputError | OSError):
+            # A wrong call meets every worker alike. A disk's fault may pass, but is not the clips'.
+            cause, is_final = getattr(error, "cause", None), not parcel or parcel.is_last_attempt
+            if isinstance(cause, InputError) or (isinstance(cause, OSError) and is_final):
                 raise cause from None
             self._ray.kill(worker)
             yield from self._after_death(parcel, str(error).strip().splitlines()[-1])
@@ -158,8 +163,9 @@ class _Crew:
                 raise InputError(
                     f"Ray workers cannot start ({cause}). Install mpxjax on each node."
                 )
-        elif parcel.deaths + 1 < _ATTEMPTS:
-            self._queue.append(_Parcel(parcel.plan, parcel.deaths + 1))
+        elif not parcel.is_last_attempt:
+            # At the front, or a full disk would end the run only after every parcel had met it.
+            self._queue.appendleft(_Parcel(parcel.plan, parcel.deaths + 1))
         else:
             reason = (
                 f"{_ATTEMPTS} Ray workers died on it ({cause}). "
