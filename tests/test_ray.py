@@ -1,6 +1,7 @@
 """A real cluster of two nodes, on loopback."""
 
 import errno
+import shutil
 import sys
 import tempfile
 import types
@@ -63,6 +64,18 @@ def test_a_node_dies_in_the_middle_of_a_run(cluster, job, one_run, command, tmp_
     assert workers_at_work() == 2
     assert_same_dataset(tmp_path, one_run)
     assert command(tmp_path, name="verify")[0] == 0
+
+
+def test_a_run_that_cannot_write_ends_and_resumes(cluster, job, one_run, own_run):
+    obstacle = own_run / "smpl_skeleton/bvh/grid_h09_g00"
+    shutil.rmtree(obstacle)
+    obstacle.touch()
+    flags = *job, f"--out={own_run}", f"--ray={cluster.address}"
+    logged = finish(launch(*flags), 1)[1]
+    assert logged.count("A Ray worker died") == 2 and f"'{obstacle}'. Check the path" in logged
+    obstacle.unlink()
+    finish(launch(*flags))
+    assert_same_dataset(own_run, one_run)
 
 
 def test_a_cluster_without_the_platform_is_refused(cluster, tmp_path):
