@@ -272,5 +272,9 @@ def test_the_command_recovers_a_slope_from_motion(command, tmp_path, monkeypatch
 
     monkeypatch.setattr("mpxjax.cli.gait_attribute.STEEPEST_LEAN_SLOPE", 100)
     assert "--lean_slopes=" not in command(*flags, name="gait")[1]
+    chart = (tmp_path / "study/lean.png").read_bytes()
+    optional("matplotlib.figure").Figure().savefig(tmp_path / "study/lean.png")
+    assert "lean.png would be overwritten" in command(*flags, name="gait")[2]
+    (tmp_path / "study/lean.png").write_bytes(chart)
     (tmp_path / "study/associations.csv").unlink()
     assert "lean.png would be overwritten" in command(*flags, name="gait")[2]

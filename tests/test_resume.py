@@ -48,7 +48,7 @@ def quick(walk, command, tmp_path):
 
 def test_only_what_is_missing_is_done(job, one_run, own_run, command):
     lost = own_run / "smpl_skeleton/bvh/grid_h08_g07/odd.bvh"
-    lost.rename(lost.with_name(f"{draft_prefix(lost.name)}0.part"))
+    lost.rename(lost.with_name(f"{draft_prefix(lost.name)}{0:032}.part"))
     for name in ("manifest.csv", "sources/p01_calm_fw.npz", "smpl_skeleton/shapes/h172_m064.npz"):
         (own_run / name).unlink()
     before = results_in(own_run)
@@ -59,7 +59,7 @@ def test_only_what_is_missing_is_done(job, one_run, own_run, command):
 
 
 def test_a_draft_that_another_shard_may_be_writing_stays(quick, tmp_path):
-    live, old = (tmp_path / f"out/sources/{draft_prefix('c.npz')}{i}.part" for i in (0, 1))
+    live, old = (tmp_path / f"out/sources/{draft_prefix('c.npz')}{i:032}.part" for i in (0, 1))
     live.touch(), old.touch(), os.utime(old, (0, 0))
     assert quick() == (0, set()) and live.exists() and not old.exists()
 

@@ -13,10 +13,10 @@ from mpxjax._errors import InputError, Refusal
 from mpxjax.cli import progress, reading_flags, runtime
 from mpxjax.dataset.captures import Capture, Kept, read_captures
 from mpxjax.dataset.inputs import Entry, find_clips
+from mpxjax.formats import ownership
 from mpxjax.formats.files import user_path
 from mpxjax.formats.label_table import LabelTable
 from mpxjax.formats.models import load_model
-from mpxjax.formats.tables import own_table_columns
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.labels import NAMING_LABELS
 
@@ -79,17 +79,14 @@ def _spelt_alike(entries: list[Entry]) -> list[Entry]:
     return [replace(entry, labels=each) for entry, each in zip(entries, labels, strict=True)]
 
 
-def check_table(path: Path, columns: Sequence[str]) -> Path:
-    """Before the work: that it can be written, and replaces nothing but a table of its kind."""
+def check_table(path: Path, columns: Sequence[str], is_named: bool = False) -> Path:
+    """Before the work: that it can be written, and replaces nothing but a table of its kind.
+
+    A link may go only if the user named it.
+    """
     if path.suffix.lower() != ".csv":
         raise InputError(f"{path} cannot be --out. Give a .csv file.")
-    if path.exists():
-        try:
-            is_ours = own_table_columns(path) == list(columns)
-        except InputError:
-            is_ours = False
-        if not is_ours:
-            raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
+    ownership.check_ours(path.resolve() if is_named else path, ownership.table(columns))
     return check_writable(path)
 
 

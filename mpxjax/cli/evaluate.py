@@ -8,6 +8,7 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
+from mpxjax.analysis import evaluation
 from mpxjax.analysis.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
 from mpxjax.cli import capture_flags, progress, runtime, stored_flags
 from mpxjax.dataset.manifest import COLUMNS, grouped
@@ -68,7 +69,9 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
 
 def _table_path(stored: StoredOutput, out: str | None) -> Path:
     """Checked first, since judging a large folder takes hours."""
-    table = user_path(out) if out else stored.path / "evaluation.csv"
+    if not out:
+        return capture_flags.check_table(stored.path / "evaluation.csv", evaluation.COLUMNS)
+    table = user_path(out)
     own_tables = {(stored.path / f"{name}.csv").resolve() for name in COLUMNS}
     if table.suffix.lower() != ".csv" or table.is_dir() or table.resolve() in own_tables:
         raise InputError(f"{table} cannot be --out. Give a .csv file that retarget did not write.")

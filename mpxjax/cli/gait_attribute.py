@@ -13,6 +13,7 @@ from mpxjax.analysis.gait import study
 from mpxjax.analysis.gait.attribution import FALSE_ALARMS, FEWEST_PARTICIPANTS, Association
 from mpxjax.analysis.gait.descriptors import describe
 from mpxjax.cli import capture_flags, console, runtime
+from mpxjax.formats import ownership
 from mpxjax.formats.files import user_path, whole_file
 from mpxjax.formats.participants import read_participants
 from mpxjax.solve.method import STEEPEST_LEAN_SLOPE
@@ -22,6 +23,8 @@ OPERANDS = ""
 
 _log = logging.getLogger(__name__)
 
+# Matplotlib's, at 1210 by 484 pixels.
+_LEAN_CHART = ownership.starting(rb"\x89PNG.{8}IHDR\0\0\x04\xba\0\0\x01\xe4.*Software\0Matplotlib")
 _NEEDS = {
     **dict.fromkeys(("age_control", "age_sign"), "four in five performers' ages in --participants"),
     "contexts": "two styles, or contents, that four performers share in --labels",
@@ -45,8 +48,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     out, participants = user_path(values.out), {}
     for name, columns in study.COLUMNS.items():
         capture_flags.check_table(out / f"{name}.csv", columns)
-    if (out / "lean.png").exists() and not (out / "associations.csv").exists():
-        raise InputError(f"{out / 'lean.png'} would be overwritten. Choose another --out.")
+    is_study = (out / "associations.csv").exists()
+    ownership.check_ours(out / "lean.png", _LEAN_CHART if is_study else ownership.never)
     if values.participants:
         participants = read_participants(user_path(values.participants), values.attributes)
     elif values.attributes:

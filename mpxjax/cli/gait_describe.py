@@ -16,7 +16,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
-    out = capture_flags.check_table(user_path(values.out), DESCRIPTION_COLUMNS)
+    is_named = bool(values["out"].present)
+    out = capture_flags.check_table(user_path(values.out), DESCRIPTION_COLUMNS, is_named)
     runtime.start_runner(runtime.Hardware("cpu"))
     clips = capture_flags.Clips(values)
     captures = clips.read(clips.entries, describe)

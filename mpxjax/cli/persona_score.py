@@ -40,7 +40,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     if len(operands) != 1:
         raise InputError("give one checkpoint: the --out of mpxjax persona train.")
-    out = values.out and capture_flags.check_table(user_path(values.out), _COLUMNS)
+    out = values.out and capture_flags.check_table(user_path(values.out), _COLUMNS, is_named=True)
     runtime.start_runner(runtime.Hardware("cpu"))
     persona_train.require_nnx()
     from mpxjax.analysis.persona.checkpoint import Checkpoint

@@ -14,6 +14,7 @@ from mpxjax.analysis.persona.versions import source_frames
 from mpxjax.cli import capture_flags, console, progress, runtime
 from mpxjax.dataset.inputs import Entry
 from mpxjax.formats.files import user_path
+from mpxjax.formats.ownership import check_ours
 
 OPERANDS = ""
 
@@ -65,6 +66,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     out = capture_flags.check_writable(user_path(values.out))
     if out.suffix != ".npz" or (out.exists() and not is_checkpoint(out)):
         raise InputError(f"{out} cannot be --out. Give a new .npz file, or an earlier checkpoint.")
+    if not values["out"].present:
+        check_ours(out, is_checkpoint)
     clips = capture_flags.Clips(values)
     contents = [content.strip() for content in values.hold_out or () if content.strip()]
     chosen = _for_training(clips.entries, values.persona, contents)

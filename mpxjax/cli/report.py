@@ -5,6 +5,7 @@ from absl import flags
 from mpxjax._errors import InputError
 from mpxjax.cli import stored_flags
 from mpxjax.formats.files import user_path, write_text
+from mpxjax.formats.ownership import check_ours, starting
 from mpxjax.view import extra
 
 OPERANDS = "OUT"
@@ -25,6 +26,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     page = user_path(values.out) if values.out else stored.path / "report.html"
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {values.out!r}. Give a file that ends in .html.")
+    if not values.out:
+        check_ours(page, starting(rb"<!doctype html>\n<html .{,80}<title>mpxjax report</title>"))
     if values.clip or values.bodies or len(stored.manifest["clip"]) == 1:
         clip, bodies = stored_flags.chosen(values, stored)
         if len(bodies) != 1:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 import time
@@ -20,9 +21,10 @@ from mpxjax.dataset.manifest import TableRow
 from mpxjax.dataset.plan import Plan
 from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.recorder import Recorder, next_version, reading_digest
-from mpxjax.formats import exports
+from mpxjax.formats import exports, ownership
 from mpxjax.formats.bodies import Target
-from mpxjax.formats.files import DRAFT_ENDING, draft_prefix, user_path, visible_names
+from mpxjax.formats.files import DRAFT_PATTERN, draft_prefix, user_path, visible_names
+from mpxjax.formats.ownership import MARKS, check_ours
 from mpxjax.formats.reading import Reading
 
 _log = logging.getLogger(__name__)
@@ -59,6 +61,8 @@ class OutputFolder:
                 "Use the same, or choose another --out."
             )
         self._journal = Journal(path, recipe.key)
+        self._old = Journal(path, self._found.key) if self._found and self.difference else None
+        """The journal of the results that this job replaces."""
         self._names_by_file = {row["file"]: clip for clip, row in self._journal.sources.items()}
         self._moved: list[TableRow] = []
         """New rows for the sources that are only in another place, or have other times."""
@@ -91,12 +95,19 @@ class OutputFolder:
                 "Changed clips, which lose their results on every body: %d, such as %s.",
                 *(len(changed), changed[0]),
             )
-        return Plan(tasks, plan.refusals)
+        plan = Plan(tasks, plan.refusals)
+        self._check_files_are_ours(plan)
+        return plan
 
     def start(self, plan: Plan) -> Recorder:
         """Makes the folder this job's, and stores the bodies."""
-        if self._found and self.difference:
-            self._remove_old(self._found, plan)
+        if self._old:
+            layout.table_path(self._path, "manifest").unlink(missing_ok=True)
+            for pair, kind in self._old_results(plan):
+                layout.result_path(self._path, *pair, kind).unlink(missing_ok=True)
+            for path, _ in self._old_inputs():
+                path.unlink(missing_ok=True)
+            journal.remove_others(self._path, self._recipe.key)
         if self.difference or not self._found:
             layout.journal_folder(self._path).mkdir(parents=True, exist_ok=True)
             self._recipe.write(self._path)
@@ -152,12 +163,40 @@ class OutputFolder:
 
     def _check_tables_are_ours(self) -> None:
         """They are rewritten from the journal, and a release or a user's own folder has none."""
-        for table in manifest.COLUMNS:
-            path = layout.table_path(self._path, table)
-            if path.exists() and not layout.journal_folder(self._path).is_dir():
+        for table, columns in manifest.COLUMNS.items():
+            check_ours(path := layout.table_path(self._path, table), ownership.table(columns))
+            if path.exists() and not (
+                layout.run_path(self._path).exists() or journal.keys_in(self._path)
+            ):
                 raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
         if layout.table_path(self._path, "manifest").exists() and not journal.keys_in(self._path):
             raise InputError(f"{self._path} has lost its journal. Choose another --out.")
+
+    def _check_files_are_ours(self, plan: Plan) -> None:
+        """Those that the plan replaces or deletes. Finished work is not looked at."""
+        root, record = self._path, self._old or self._journal
+        check_ours(layout.run_path(root), MARKS["run"])
+        for path, mark in self._old_inputs():
+            check_ours(path, mark)
+        for target in self._targets:
+            if target.name in self._new_bodies or not layout.shape_path(root, target.name).exists():
+                check_ours(layout.shape_path(root, target.name), MARKS["shape"])
+        for task in plan.tasks:
+            check_ours(layout.source_path(root, task.entry.name), MARKS["source"])
+
+        @functools.cache
+        def listing(body: str, kind: str) -> set[str]:
+            names = visible_names(layout.format_folder(root, kind) / body)
+            return {name.casefold() for name in names}  # Some file systems ignore case.
+
+        written = itertools.product(plan.names(), self._recipe.formats)
+        for (body, clip), kind in itertools.chain(written, self._old_results(plan)):
+            if clip[0] == "." or layout.result_name(clip, kind).casefold() in listing(body, kind):
+                path = layout.result_path(root, body, clip, kind)
+                if not record.vouches_for(body, clip, path):
+                    # Anyone's features look alike, but ours never come before their source.
+                    is_stray = kind == "humanml3d" and not layout.source_path(root, clip).exists()
+                    check_ours(path, ownership.never if is_stray else MARKS[kind])
 
     def _check_replacing(self) -> None:
         if not self._overwrite:
@@ -220,22 +259,24 @@ class OutputFolder:
             clips = {clip for clip in clips if layout.result_name(clip, kind) in names}
         return clips
 
-    def _remove_old(self, old: Recipe, plan: Plan) -> None:
-        """Deletes nothing that this job's other shards write, since they may be ahead."""
-        ours = {(target.name, task.entry.name) for task in plan.tasks for target in task.targets}
-        record, root = Journal(self._path, old.key), self._path
+    def _old_results(self, plan: Plan) -> Iterator[tuple[tuple[str, str], str]]:
+        """The pairs and formats to delete: none that other shards write, as they may be ahead."""
+        if not (self._old and self._found):
+            return
+        ours = set(plan.names())
         clips, bodies = ({each.name for each in part} for part in (self._entries, self._targets))
-        layout.table_path(root, "manifest").unlink(missing_ok=True)
-        for body, clip in record.pairs():
-            for kind in old.formats:
-                is_in_job = body in bodies and clip in clips and kind in self._recipe.formats
-                if (body, clip) in ours or not is_in_job:
-                    layout.result_path(root, body, clip, kind).unlink(missing_ok=True)
-        for body in record.bodies.keys() - bodies:
-            layout.shape_path(root, body).unlink(missing_ok=True)
-        for clip in record.sources.keys() - clips:
-            layout.source_path(root, clip).unlink(missing_ok=True)
-        journal.remove_others(root, self._recipe.key)
+        for (body, clip), kind in itertools.product(self._old.pairs(), self._found.formats):
+            is_in_job = body in bodies and clip in clips and kind in self._recipe.formats
+            if (body, clip) in ours or not is_in_job:
+                yield (body, clip), kind
+
+    def _old_inputs(self) -> Iterator[tuple[Path, ownership.Mark]]:
+        """The shapes and sources to delete."""
+        if self._old:
+            for body in self._old.bodies.keys() - {target.name for target in self._targets}:
+                yield layout.shape_path(self._path, body), MARKS["shape"]
+            for clip in self._old.sources.keys() - {entry.name for entry in self._entries}:
+                yield layout.source_path(self._path, clip), MARKS["source"]
 
     def _remove_drafts(self, plan: Plan) -> None:
         """Those of the results that this shard is to write, and any that nobody can be writing."""
@@ -252,10 +293,9 @@ class OutputFolder:
                     draft.unlink()
 
     def _drafts(self) -> Iterator[Path]:
-        pattern = f".{'[0-9a-f]' * 8}-*{DRAFT_ENDING}"
-        yield from self._path.glob(pattern)
+        yield from self._path.glob(DRAFT_PATTERN)
         for folder in layout.sources_folder(self._path), layout.results_root(self._path):
-            yield from folder.rglob(pattern)
+            yield from folder.rglob(DRAFT_PATTERN)
 
 
 def _has_same_bytes(entry: Entry, known: TableRow) -> bool:

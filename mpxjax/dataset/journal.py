@@ -97,6 +97,14 @@ class Journal:
             and row.body_version == self.bodies.get(body, {}).get("version")
         )
 
+    def vouches_for(self, body: str, clip: str, path: Path) -> bool:
+        """Whether nothing has touched a result's file since the pair's row was written."""
+        row = self._finished.get((body, clip))
+        with contextlib.suppress(FileNotFoundError):
+            # A file that is moved or copied into place can keep its time of modification.
+            return row is not None and path.lstat().st_ctime_ns <= row.time_ns
+        return False
+
     def pairs(self) -> Iterator[tuple[str, str]]:
         """Every (body, clip) that was ever finished, current or not."""
         return iter(self._finished)
@@ -176,7 +184,7 @@ def remove_others(out: Path, key: str) -> None:
 
 def _files(out: Path) -> Iterator[Path]:
     for ending in (".jsonl", ".ended"):
-        yield from layout.journal_folder(out).glob(f"*-*{ending}")
+        yield from layout.journal_folder(out).glob(f"{'[0-9a-f]' * 16}-{'[0-9a-f]' * 32}{ending}")
 
 
 def _new_path(out: Path, key: str, ending: str) -> Path:

@@ -41,6 +41,10 @@ class Plan:
     def frames(self) -> int:
         return sum(task.frames * len(task.targets) for task in self.tasks)
 
+    def names(self) -> Iterator[tuple[str, str]]:
+        """Each pair's body and clip."""
+        return ((target.name, task.entry.name) for task in self.tasks for target in task.targets)
+
     def disk_bytes(self, formats: Sequence[str]) -> int:
         def files(kind: str, count: int, frames: int) -> int:
             sizes = FORMATS[kind]

@@ -11,19 +11,30 @@ from pathlib import Path
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import PELVIS
 from mpxjax.dataset import layout
-from mpxjax.dataset.manifest import grouped
+from mpxjax.dataset.manifest import COLUMNS, grouped
 from mpxjax.dataset.recipe import Recipe
 from mpxjax.dataset.shelves import Shelf
 from mpxjax.dataset.stored import StoredOutput
-from mpxjax.formats import archives, hdf5
-from mpxjax.formats.files import about, opened, whole_file
+from mpxjax.formats import archives, hdf5, ownership
+from mpxjax.formats.files import DRAFT_PATTERN, about, opened, whole_file
 from mpxjax.formats.indexed_archives import write_archive
+from mpxjax.formats.ownership import MARKS, check_ours
 from mpxjax.formats.previews import write_preview
 
 _log = logging.getLogger(__name__)
 
 _TABLES = ("bodies", "manifest")
 _DRAFT = ".packing"
+_MARKS = {
+    **{f"{name}.csv": ownership.table(COLUMNS[name]) for name in _TABLES},
+    "run.json": MARKS["run"],
+    "dataset.h5": MARKS["h5"],
+    "viewer/*.npz": MARKS["preview"],
+    "smpl_skeleton/shapes/*.npz": MARKS["shape"],
+    "smpl_skeleton/h5/*.h5": MARKS["h5"],
+    f"smpl_skeleton/*/*{archives.ENDING}": MARKS["archive"],
+    DRAFT_PATTERN: Path.exists,
+}
 
 
 class Packing:
@@ -96,7 +107,8 @@ class Packing:
         to = self._to
         if to.exists() and not to.is_dir():
             raise InputError(f"{to} is a file. Give a folder as --to.")
-        if any(self._stored.path.resolve().is_relative_to(p.resolve()) for p in self._own_paths()):
+        replaced = [self._draft, *self._own_paths()]
+        if any(self._stored.path.resolve().is_relative_to(path.resolve()) for path in replaced):
             raise InputError(f"a release in {to} would replace its source. Choose another --to.")
         recipe = Recipe.read(to)
         if recipe and not recipe.packed:
@@ -106,6 +118,8 @@ class Packing:
             raise InputError(f"{taken[0]} would be overwritten. Move it, or choose another --to.")
         if layout.table_path(to, "manifest") in taken and not overwrite:
             raise InputError(f"{to} holds a release. Choose another --to, or pass --overwrite.")
+        for path in layout.run_path(to), *replaced:
+            _check_all_ours(path)
 
     def _check_complete(self) -> None:
         self._stored.check_manifest_is_current()
@@ -145,6 +159,15 @@ class Packing:
     def _packed_path(self, body: str, kind: str) -> Path:
         ending = ".h5" if kind == "h5" else archives.ENDING
         return layout.format_folder(self._draft, kind) / (body + ending)
+
+
+def _check_all_ours(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        for child in path.iterdir():
+            _check_all_ours(child)
+    else:
+        marks = (mark for pattern, mark in _MARKS.items() if path.match(pattern))
+        check_ours(path, next(marks, ownership.never), "--to")
 
 
 def _read(path: Path) -> bytes:

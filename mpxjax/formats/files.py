@@ -14,7 +14,7 @@ from mpxjax._errors import InputError
 
 Content = Path | bytes
 """A file on disk, or a member of an archive."""
-DRAFT_ENDING = ".part"
+DRAFT_PATTERN = f".{'[0-9a-f]' * 8}-{'[0-9a-f]' * 32}.part"
 
 
 def user_path(given: str | os.PathLike[str]) -> Path:
@@ -49,7 +49,7 @@ def digest_of_contents(contents: Iterable[Content]) -> str:
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Opens a file that appears at `path` complete or not at all, even beside other writers."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{draft_prefix(path.name)}{uuid.uuid4().hex}{DRAFT_ENDING}")
+    draft = path.with_name(f"{draft_prefix(path.name)}{uuid.uuid4().hex}.part")
     try:
         with draft.open("w+b") as stream:
             yield stream

@@ -56,6 +56,14 @@ def clips_in(path: Path, body: str) -> list[str]:
         return list(file[body]) if body in file else []
 
 
+def is_ours(path: Path) -> bool:
+    """Whether `write_hdf5` or `write_links` wrote it."""
+    with _reading(path) as file:
+        links = [getattr(file.get(body, getlink=True), "filename", "") for body in file]
+        is_links = bool(links) and links == [f"smpl_skeleton/h5/{body}.h5" for body in file]
+        return is_links or list(file.attrs) == ["body_model"]
+
+
 @contextlib.contextmanager
 def _writing(path: Path) -> Iterator[h5py.File]:
     with whole_file(path) as stream:

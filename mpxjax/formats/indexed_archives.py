@@ -29,7 +29,7 @@ _LEVEL = 6
 _SKIPPABLE = struct.Struct("<II")
 _SKIPPABLE_MAGIC = 0x184D2A5A
 _FOOTER = struct.Struct("<Q8s")
-_INDEX_MAGIC = b"mpxjax\0\1"
+INDEX_MAGIC = b"mpxjax\0\1"
 
 
 class Archive(Protocol):
@@ -54,7 +54,7 @@ def write_archive(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
             places[name] = stream.tell(), stream.write(frame)
         stream.write(compress(bytes(2 * tarfile.BLOCKSIZE)))
         index = compress(json.dumps(places).encode())
-        footer = _FOOTER.pack(len(index), _INDEX_MAGIC)
+        footer = _FOOTER.pack(len(index), INDEX_MAGIC)
         stream.write(_SKIPPABLE.pack(_SKIPPABLE_MAGIC, len(index + footer)) + index + footer)
 
 
@@ -120,7 +120,7 @@ def _indexed(path: Path, _stamp: object) -> _Indexed | None:
     with path.open("rb") as stream, contextlib.suppress(*no_index):
         end = stream.seek(-_FOOTER.size, io.SEEK_END)
         size, magic = _FOOTER.unpack(stream.read())
-        if magic == _INDEX_MAGIC and size < end:
+        if magic == INDEX_MAGIC and size < end:
             stream.seek(end - size)
             return _Indexed(path, json.loads(_decompress(stream.read(size))))
     return None
