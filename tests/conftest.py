@@ -1,5 +1,6 @@
 import os
 import shutil
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -73,6 +74,14 @@ def small_out(walk, tmp_path_factory):
     flags = f"--motions={folder}/in", f"--bodies={SMALL},{LARGE},1.72m:64kg", "--formats=bvh"
     assert main(["retarget", *flags, f"--out={folder}/out"]) == 1
     return folder / "out"
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Moves into a folder with the files that the first release wrote."""
+    with tarfile.open(Path(__file__).parent / "released/files.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
