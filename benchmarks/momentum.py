@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 import mpxjax
 from mpxjax.body import anatomy
-from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.energy import LEAN_SLOPES, Problem
 from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import BLOCKS, both_ways
@@ -59,13 +59,13 @@ WHOLE_CLIP = Tuning(10, 276.0, 10.9, 32.7, 0.042, 476.0, 42.5, 17.8, 41.3, 486.0
 FRAME_BY_FRAME = Tuning(4, 30.0, 13.6, 39.7, 0.0822, 550.0, 60.4, 4.64, 4.81, 30.9, 2.06)
 
 
-def _survey(problem: Problem, physique: Physique, knots: Knots) -> dict[str, jax.Array]:
+def _survey(problem: Problem, geometry: BodyGeometry, knots: Knots) -> dict[str, jax.Array]:
     """What momentum is told of the geometric copy."""
-    copy = pose_of(problem.replace(physique=physique), knots)
+    copy = pose_of(problem.replace(geometry=geometry), knots)
     allowances = both_ways(problem.allowance_cm)
     least = allowances[:, None, None] - NEAR_CM
     return {
-        "near": map_tiles(lambda tile: BLOCKS.depths_cm(physique, tile) > least, copy.joints),
+        "near": map_tiles(lambda tile: BLOCKS.depths_cm(geometry, tile) > least, copy.joints),
         "allowances": allowances,
         "root": problem.copy_root_cm.to_array(),
         "anchors": problem.anchors_cm.to_array(),
@@ -80,11 +80,11 @@ class Job:
     def __init__(self, clip: mpxjax.Clip, body: mpxjax.Body) -> None:
         runner, padded = first_device(), pad(clip.take)
         assert clip.take.mask.all()
-        source, physique = runner.stack(
-            [(engine.analyse_clip(clip, padded, runner), body.physique)]
+        source, geometry = runner.stack(
+            [(engine.analyse_clip(clip, padded, runner), body.geometry)]
         )
-        problem, knots = runner.run(program.prepare, (source, physique), LEAN_SLOPES)
-        self.copy = jax.device_get(runner.run(_survey, (problem, physique, knots)))
+        problem, knots = runner.run(program.prepare, (source, geometry), LEAN_SLOPES)
+        self.copy = jax.device_get(runner.run(_survey, (problem, geometry, knots)))
         self.clip, self.body, self.origin_m = clip, body, padded.origin_m
         self.near = self.copy["near"][..., : clip.frames]
         self.turns = Rotation.from_rotvec(np.array(clip.rotations[:, :JOINTS]).reshape(-1, 3))
@@ -145,8 +145,8 @@ class Job:
         return self._result(found, time.process_time() - began)
 
     def _terms(self, tuning: Tuning) -> Iterator[tuple[int, Any]]:
-        character, physique, support = self.character, self.body.physique, self.clip.take.support
-        corners, carriers = np.float32(physique.sole_corners_cm), _free(anatomy.ANKLES)
+        character, geometry, support = self.character, self.body.geometry, self.clip.take.support
+        corners, carriers = np.float32(geometry.sole_corners_cm), _free(anatomy.ANKLES)
         stiffness = np.where(np.isin(range(JOINTS), TRUNK), tuning.trunk_factor, 1).repeat(3)
         weights = _weights(tuning.root * np.array([1, 1, 0.3]), tuning.posture * stiffness)
         posture = solver2.ModelParametersErrorFunction(
@@ -181,7 +181,7 @@ class Job:
             )
 
     def _collider(self, probe: int) -> Any:
-        fields, block = self.body.physique.fields_cm, BLOCKS.obstacles[probe]
+        fields, block = self.body.geometry.fields_cm, BLOCKS.obstacles[probe]
         distances = np.float32(fields.distances[block] + self.copy["allowances"][probe])
         corner, extent = fields.corners[block], len(distances) * fields.spacings[block]
         box = axel.BoundingBox(np.float32(corner), np.float32(corner + extent))
@@ -193,7 +193,7 @@ class Job:
         rotations = np.array(self.clip.rotations)
         rotations[:, :JOINTS] = (self.turns * corrections).as_rotvec().reshape(len(found), -1, 3)
         root = (found[:, FREE : FREE + 3] + ROOT_UNIT_CM * found[:, :3]) / CM_PER_M + self.origin_m
-        joints = pose_body(self.body.physique, rotations, root).joints
+        joints = pose_body(self.body.geometry, rotations, root).joints
         return mpxjax.Result(self.clip, self.body, "optimised", rotations, joints, {}, {}), seconds
 
 
@@ -204,7 +204,7 @@ def _free(joints: np.ndarray) -> list[int]:
 def _character(body: mpxjax.Body) -> Any:
     """A mesh of every block's query points, each bound to its block."""
     unturned, joints = np.float32([0, 0, 0, 1]), []
-    for joint, bone in enumerate(np.float32(body.physique.bones_cm[:JOINTS])):
+    for joint, bone in enumerate(np.float32(body.geometry.bones_cm[:JOINTS])):
         parent = 2 * PARENTS[joint] + 1 if joint else -1
         joints.append(geometry.Joint(f"copy{joint}", parent, unturned, bone))
         joints.append(geometry.Joint(f"free{joint}", 2 * joint, unturned, 0 * bone))
@@ -221,7 +221,7 @@ def _character(body: mpxjax.Body) -> Any:
     )
 
     from_pelvis = CM_PER_M * (body.rest_joints[anatomy.BLOCK_CARRIERS] - body.rest_joints[0])
-    points = np.float32(body.physique.query_points_cm + from_pelvis[:, None])
+    points = np.float32(body.geometry.query_points_cm + from_pelvis[:, None])
     owners = np.int32(_free(anatomy.BLOCK_CARRIERS)).repeat(points.shape[1])[:, None]
     return bare.with_mesh_and_skin_weights(
         geometry.Mesh(points.reshape(-1, 3), np.int32([[0, 1, 2]])),

@@ -13,7 +13,7 @@ from pathlib import Path
 import bvhio
 
 import mpxjax
-from mpxjax.formats import bvh_reader
+from mpxjax.io import bvh_reader
 
 LEAST_MB_S, MOST_REFUSAL_S = 20, 2
 

@@ -20,18 +20,18 @@ import rotation_baseline
 from commands import measure
 
 import mpxjax
-from mpxjax.analysis.gait.descriptors import DESCRIPTORS, describe
-from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import Example, Frames, frames_of, usual_steps
-from mpxjax.analysis.persona.training import train
-from mpxjax.analysis.persona.versions import versions_of
 from mpxjax.cli.runtime import start_runner, usable_cores
-from mpxjax.dataset.captures import Capture, read_captures
-from mpxjax.dataset.inputs import find_clips
-from mpxjax.dataset.workers import in_processes
-from mpxjax.formats.label_table import LabelTable
-from mpxjax.formats.reading import Reading
+from mpxjax.gait.descriptors import DESCRIPTORS, describe
+from mpxjax.io.label_table import LabelTable
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.captures import Capture, read_captures
+from mpxjax.jobs.inputs import find_clips
 from mpxjax.motion.clip import clip_of
+from mpxjax.persona import selection
+from mpxjax.persona.examples import Example, Frames, frames_of, usual_steps
+from mpxjax.persona.training import train
+from mpxjax.persona.versions import versions_of
+from mpxjax.store.workers import in_processes
 
 SETS = ("cmu_performers", "bandai_styles")
 CORNERS = ("grid_h00_g00", "grid_h00_g07", "grid_h09_g00", "grid_h09_g07")

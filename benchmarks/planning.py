@@ -18,12 +18,12 @@ from commands import measure
 
 import mpxjax
 from mpxjax.body.sizing import GRID
-from mpxjax.dataset import layout
-from mpxjax.dataset.inputs import find_clips
-from mpxjax.dataset.journal import Journal, Pen
-from mpxjax.dataset.recipe import Recipe
-from mpxjax.dataset.recorder import reading_digest
-from mpxjax.formats.reading import Reading
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.inputs import find_clips
+from mpxjax.jobs.recorder import reading_digest
+from mpxjax.store import layout
+from mpxjax.store.journal import Journal, Pen
+from mpxjax.store.recipe import Recipe
 
 MOST_SECONDS, MOST_GIGABYTES = 30.0, 1.0
 CAPTURED = 48

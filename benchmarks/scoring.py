@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import mpxjax
-from mpxjax.analysis import baseline, judge
 from mpxjax.cli.runtime import usable_cores
+from mpxjax.evaluate import baseline, judge
 
 COLUMNS = {
     "penetration_cm": "Penetration, cm",

@@ -11,16 +11,16 @@ from mpxjax._errors import InputError
 from mpxjax._version import VERSION as __version__  # noqa: N811
 from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
-from mpxjax.dataset.access import Dataset, open_dataset
-from mpxjax.formats.bodies import load_body
-from mpxjax.formats.clips import demo_clip, load_clip
-from mpxjax.formats.exports import save
-from mpxjax.formats.features import from_humanml3d, to_humanml3d
-from mpxjax.formats.models import load_model
-from mpxjax.formats.samples import Sample
+from mpxjax.io.bodies import load_body
+from mpxjax.io.clips import demo_clip, load_clip
+from mpxjax.io.exports import save
+from mpxjax.io.features import from_humanml3d, to_humanml3d
+from mpxjax.io.models import load_model
+from mpxjax.io.samples import Sample
 from mpxjax.motion.clip import Clip, make_clip
 from mpxjax.solve.engine import retarget
 from mpxjax.solve.result import Result
+from mpxjax.store.access import Dataset, open_dataset
 from mpxjax.view.page import show
 
 __all__ = [

@@ -11,7 +11,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import mpxjax
-from mpxjax.formats.programs import cached_trace
+from mpxjax.runtime.programs import cached_trace
 from mpxjax.solve.engine import retarget_pairs
 from mpxjax.solve.method import choose_method
 from mpxjax.solve.runner import Runner

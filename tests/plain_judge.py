@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 import smplx_jax
-from mpxjax.analysis import parts
+from mpxjax.evaluate import parts
 from mpxjax.geometry.mesh import largest_shell
 from mpxjax.geometry.voxelise import _distance_to_triangles
 from mpxjax.motion.kinematics import to_matrices

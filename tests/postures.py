@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 import mpxjax
 import plain_judge
-from mpxjax.analysis import parts
 from mpxjax.body.anatomy import joint
+from mpxjax.evaluate import parts
 
 WALL_M = 0.05
 MIRROR = np.array([-1.0, 1.0, 1.0])

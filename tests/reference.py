@@ -74,20 +74,20 @@ class Placed:
     """A motion on a body, in centimetres."""
 
     def __init__(self, body, rotations, root_m):
-        self.body, self.physique = body, body.physique
+        self.body, self.geometry = body, body.geometry
         self.world, self.joints = forward_kinematics(
             100 * body.rest_joints, rotations[:, :23], 100 * root_m
         )
         self.corners = np.stack(
-            [self.carry(7 + foot, self.physique.sole_corners_cm[foot]) for foot in (0, 1)], axis=1
+            [self.carry(7 + foot, self.geometry.sole_corners_cm[foot]) for foot in (0, 1)], axis=1
         )
         self.centres = np.concatenate(
-            [self.carry(j, self.physique.centres_cm[b : b + 1]) for b, j in enumerate(CARRIERS)], 1
+            [self.carry(j, self.geometry.centres_cm[b : b + 1]) for b, j in enumerate(CARRIERS)], 1
         )
         self.points = [
-            self.carry(j, self.physique.query_points_cm[b]) for b, j in enumerate(CARRIERS)
+            self.carry(j, self.geometry.query_points_cm[b]) for b, j in enumerate(CARRIERS)
         ]
-        self.fractions = self.physique.masses_kg / self.physique.masses_kg.astype(float).sum()
+        self.fractions = self.geometry.masses_kg / self.geometry.masses_kg.astype(float).sum()
         self.toes = self.joints[:, 10:12, :2]
 
     def carry(self, joint, local):
@@ -95,7 +95,7 @@ class Placed:
 
     def depths(self, a, b):
         """(frame, point) depths of each block's points in the other."""
-        fields, depths = self.physique.fields_cm, []
+        fields, depths = self.geometry.fields_cm, []
         for mover, obstacle in ((a, b), (b, a)):
             joint = CARRIERS[obstacle]
             local = (self.points[mover] - self.joints[:, joint, None]) @ self.world[:, joint]
@@ -128,7 +128,7 @@ class Placed:
             soles = self.corners[frame, planted[frame]].mean(1)[:, :2]
             segment = np.linspace(soles[0], soles[-1], 20001)
             distances[frame] = np.linalg.norm(segment - centre[frame], axis=1).min()
-        return np.maximum(distances - self.physique.foot_length_cm / 2 - 2, 0)
+        return np.maximum(distances - self.geometry.foot_length_cm / 2 - 2, 0)
 
 
 def geometric_copy(clip, body):

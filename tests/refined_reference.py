@@ -23,7 +23,7 @@ def by_frame(vectors):
 
 def skin_heights(placed):
     """(frame, block, point), by linear blend skinning."""
-    skin = placed.physique.skin
+    skin = placed.geometry.skin
     rest = skin.points_cm + skin.joints_cm[reference.CARRIERS, None]
     return sum(
         skin.weights[..., j]
@@ -38,7 +38,7 @@ def seen_from(placed, solid, world):
 
 
 def distance(placed, solid, local):
-    fields = placed.physique.fields_cm
+    fields = placed.geometry.fields_cm
     cells = (local - fields.corners[solid]) / fields.spacings[solid]
     inside = np.clip(cells, 0, 31)
     grid = fields.distances[solid].astype(float)
@@ -71,7 +71,7 @@ def terms(problem, clip, body, rotations, root):
         return mean_square(np.maximum(values, 0))
 
     def points(block):
-        return moved.carry(CARRIERS[block], body.physique.skin.points_cm[block])
+        return moved.carry(CARRIERS[block], body.geometry.skin.points_cm[block])
 
     clearance = 0.0
     for (mover, solid), allowance in zip(SKIN_PROBES, np.array(aims.allowance_cm), strict=True):

@@ -7,11 +7,11 @@ import mpxjax
 import reference
 from helpers import SHARED, needs_shared, read_csv
 from mpxjax.body import anatomy
-from mpxjax.formats import cache
-from mpxjax.formats.bodies import read_targets
-from mpxjax.formats.tables import read_table, write_table
 from mpxjax.geometry import fields
 from mpxjax.geometry.vectors import Vec3
+from mpxjax.io import cache
+from mpxjax.io.bodies import read_targets
+from mpxjax.io.tables import read_table, write_table
 
 TABLE = "name,height_m,mass_kg\nsmall,1.25,30.5\ntall one,1.9,88\n"
 
@@ -57,27 +57,27 @@ def test_the_block_pairs_skip_parents_and_children():
 @pytest.mark.parametrize("name", ["grid_h00_g00", "grid_h08_g07"])
 def test_blocks_add_up_to_the_body(name, model):
     body = mpxjax.load_body(name)
-    physique, vertices = body.physique, 100 * model.rest_pose(body.betas)[0]
+    geometry, vertices = body.geometry, 100 * model.rest_pose(body.betas)[0]
     carriers = 100 * body.rest_joints[reference.CARRIERS]
     triangles = vertices[model.arrays.faces]
     volumes = np.linalg.det(triangles)
-    assert physique.masses_kg.sum() == pytest.approx(volumes.sum() / 6000, rel=0.005)
-    centre = np.average(carriers + physique.centres_cm, 0, physique.masses_kg)
+    assert geometry.masses_kg.sum() == pytest.approx(volumes.sum() / 6000, rel=0.005)
+    centre = np.average(carriers + geometry.centres_cm, 0, geometry.masses_kg)
     assert np.allclose(centre, np.average(triangles.sum(1) / 4, 0, volumes), atol=0.2)
 
-    points = physique.query_points_cm
+    points = geometry.query_points_cm
     assert KDTree(vertices).query(points + carriers[:, None])[0].max() < 1e-3
-    on_skin = fields.distance(physique.fields_cm, np.arange(15)[:, None], Vec3.from_array(points))
+    on_skin = fields.distance(geometry.fields_cm, np.arange(15)[:, None], Vec3.from_array(points))
     assert np.median(np.abs(on_skin)) < 0.1
     inside = fields.distance(
-        physique.fields_cm, np.arange(15), Vec3.from_array(physique.centres_cm)
+        geometry.fields_cm, np.arange(15), Vec3.from_array(geometry.centres_cm)
     )
     assert (inside[:13] < -1).all()
 
-    corners = physique.sole_corners_cm + carriers[7:9, None]
+    corners = geometry.sole_corners_cm + carriers[7:9, None]
     assert np.allclose(corners[..., 1], vertices[:, 1].min(), atol=0.05)
-    assert KDTree(vertices).query(corners)[0].max() < 0.08 * physique.foot_length_cm
-    assert 0.13 < physique.foot_length_cm / (100 * body.measures.height_m) < 0.17
+    assert KDTree(vertices).query(corners)[0].max() < 0.08 * geometry.foot_length_cm
+    assert 0.13 < geometry.foot_length_cm / (100 * body.measures.height_m) < 0.17
 
 
 def test_a_size_gives_a_named_body():
@@ -104,12 +104,12 @@ def test_an_impossible_body_is_explained(body, message):
 
 def test_the_cache_is_used_and_survives_damage(model, tmp_path, monkeypatch):
     monkeypatch.setenv("MPXJAX_CACHE", str(tmp_path))
-    builds, build = [], cache.build_physique
-    monkeypatch.setattr(cache, "build_physique", lambda *a: builds.append(1) or build(*a))
+    builds, build = [], cache.build_geometry
+    monkeypatch.setattr(cache, "build_geometry", lambda *a: builds.append(1) or build(*a))
 
     def load():
-        cache._physique.cache_clear()
-        return mpxjax.load_body("grid_h04_g04").physique
+        cache._geometry.cache_clear()
+        return mpxjax.load_body("grid_h04_g04").geometry
 
     first = load()
     chex.assert_trees_all_equal(load(), first)

@@ -10,8 +10,8 @@ import mpxjax
 import reference
 import rigs
 from helpers import SHARED, degrees_between, needs_shared, read_csv, remake, with_t_pose
-from mpxjax.formats import bvh_reader, clips
-from mpxjax.formats.reading import Reading
+from mpxjax.io import bvh_reader, clips
+from mpxjax.io.reading import Reading
 from mpxjax.motion.skeletons import axes
 from mpxjax.motion.skeletons.measuring import parse_units
 from smplx_jax import JOINT_NAMES, PARENTS

@@ -8,9 +8,9 @@ import zstandard
 import mpxjax
 import rigs
 from helpers import degrees_between, read_csv, remake, write_amass
-from mpxjax.dataset.inputs import find_clips
-from mpxjax.formats.label_table import LabelTable
-from mpxjax.formats.reading import Reading
+from mpxjax.io.label_table import LabelTable
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.inputs import find_clips
 from mpxjax.motion.labels import Labels, labels_in_path
 from mpxjax.solve.result import is_own_body
 

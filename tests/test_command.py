@@ -8,8 +8,8 @@ import pytest
 
 import mpxjax
 from helpers import ROOT, read_csv, remake, write_amass
-from mpxjax.dataset.inputs import clip_name
-from mpxjax.dataset.shards import Shard
+from mpxjax.jobs.inputs import clip_name
+from mpxjax.jobs.shards import Shard
 
 SPECIFIED_COLUMNS = (
     "body,clip,source_subject,style,style_category,traj,frames,fps,duration_s,status,pen_max,"

@@ -53,17 +53,17 @@ def test_the_solver_lowers_for_tpu_and_cuda_at_full_precision(preset, walk, heav
     clip, method = remake(walk, slice(40)), choose_method(preset)
     runner = Exporter(tuple(jax.devices()), body_columns=2)
     runner.modules = {}
-    takes = runner.stack([(padding.pad(clip.take).take, clip.body.physique, clip.fps)] * 2)
-    sources, physiques = (
+    takes = runner.stack([(padding.pad(clip.take).take, clip.body.geometry, clip.fps)] * 2)
+    sources, geometries = (
         runner.run(analyse, takes, knot_frames=3),
-        runner.stack([heavy.physique] * 2),
+        runner.stack([heavy.geometry] * 2),
     )
     windows, schedule = engine.windows_of(clip, method)[0], method.schedule
-    problems, knots = runner.run(program.prepare, (sources, physiques), method.lean_slopes)
+    problems, knots = runner.run(program.prepare, (sources, geometries), method.lean_slopes)
     window, state = runner.run(program.cut, (problems,), 0, schedule, windows=windows)
-    state = runner.run(program.descend, (window, physiques, state), method.weights, schedule, 9)
+    state = runner.run(program.descend, (window, geometries, state), method.weights, schedule, 9)
     knots = runner.run(program.join, (knots, state.knots), 0, windows=windows)
-    runner.run(program.finish, (problems, physiques, knots), True)
+    runner.run(program.finish, (problems, geometries, knots), True)
 
     text = "\n".join(runner.modules.values())
     products = re.findall(r"stablehlo\.(?:dot_general|dot|convolution) .*", text)

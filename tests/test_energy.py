@@ -12,8 +12,8 @@ import mpxjax
 import reference
 from helpers import ROOT, remake, turn_world, with_t_pose
 from mpxjax import energy
-from mpxjax.analysis import baseline
 from mpxjax.energy.quality import quality
+from mpxjax.evaluate import baseline
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import mpxjax
 from helpers import SHARED, needs_shared, read_csv, remake, turn_world, with_t_pose, write_amass
-from mpxjax.analysis.gait.descriptors import DESCRIPTORS, describe
+from mpxjax.gait.descriptors import DESCRIPTORS, describe
 from mpxjax.motion import gaits
 
 WALK = gaits.GAITS["walk"]

@@ -9,13 +9,13 @@ from scipy import stats
 
 import mpxjax
 from helpers import optional, read_csv, write_amass
-from mpxjax.analysis.gait import regression
-from mpxjax.analysis.gait.attribution import FALSE_ALARMS, Population, associate
-from mpxjax.analysis.gait.decomposition import Design, decompose
-from mpxjax.analysis.gait.descriptors import MEASURES, Description
-from mpxjax.analysis.gait.study import study
-from mpxjax.dataset.captures import Capture
-from mpxjax.formats.participants import read_participants
+from mpxjax.gait import regression
+from mpxjax.gait.attribution import FALSE_ALARMS, Population, associate
+from mpxjax.gait.decomposition import Design, decompose
+from mpxjax.gait.descriptors import MEASURES, Description
+from mpxjax.gait.study import study
+from mpxjax.io.participants import read_participants
+from mpxjax.jobs.captures import Capture
 from mpxjax.motion import gaits
 from mpxjax.motion.labels import Labels
 
@@ -54,7 +54,7 @@ def findings(people, random, *effects):
 def fewer_draws(monkeypatch):
     monkeypatch.setattr(regression, "PERMUTATIONS", 499)
     monkeypatch.setattr(regression, "_RESAMPLES", 200)
-    monkeypatch.setattr("mpxjax.analysis.gait.decomposition._SPLITS", 1)
+    monkeypatch.setattr("mpxjax.gait.decomposition._SPLITS", 1)
 
 
 def test_a_planted_slope_is_recovered_and_its_interval_covers_it(fewer_draws):

@@ -22,8 +22,8 @@ from jobs import (
     results_in,
     wait_until,
 )
-from mpxjax.dataset.journal import Journal
-from mpxjax.dataset.recipe import Recipe
+from mpxjax.store.journal import Journal
+from mpxjax.store.recipe import Recipe
 
 
 def test_three_shards_at_once(job, one_run, tmp_path):

@@ -11,11 +11,11 @@ import mpxjax
 import plain_judge
 import postures
 from helpers import LARGE, MARKUP_CLIP, OWN, ROOT, SMALL, read_csv, remake, turn_world, with_t_pose
-from mpxjax.analysis import evaluation, judge, parts
-from mpxjax.analysis.baseline import copy_root
 from mpxjax.body.anatomy import joint
-from mpxjax.dataset.layout import result_path
-from mpxjax.dataset.stored import StoredOutput
+from mpxjax.evaluate import evaluation, judge, parts
+from mpxjax.evaluate.baseline import copy_root
+from mpxjax.store.layout import result_path
+from mpxjax.store.stored import StoredOutput
 from test_package import imported_modules
 
 TRUNK, LEFT_HAND, RIGHT_HAND = map(parts.NAMES.index, ("trunk", "left_hand", "right_hand"))
@@ -224,14 +224,14 @@ def test_wrong_arguments_are_refused(still, heavy):
 
 
 def test_the_judge_imports_no_blocks_fields_or_query_points():
-    names = set(imported_modules(ROOT / "mpxjax/analysis", "*.py"))
-    assert not [name for name in names if re.match(r"mpxjax.analysis.(gait|persona)", name)]
-    own = ("mpxjax.analysis.", "mpxjax._errors.", "mpxjax.dataset.", "mpxjax.formats.")
+    names = set(imported_modules(ROOT / "mpxjax/evaluate", "*.py"))
+    assert not [name for name in names if re.match(r"mpxjax.evaluate.(gait|persona)", name)]
+    own = ("mpxjax.evaluate.", "mpxjax._errors.", "mpxjax.dataset.", "mpxjax.io.")
     borrowed = {name for name in names if name.startswith("mpxjax") and not name.startswith(own)}
     assert {name.rpartition(".")[2] for name in borrowed} == {
         *("Body", "BodyModel", "Clip", "Result", "RootPath", "Rotations", "Shell"),
         *("BODY_JOINTS", "CORRECTED_JOINTS", "UP", "largest_shell", "to_matrices", "to_vectors"),
-        "pose_body",  # For the copy, which is an input. The next test scores without a physique.
+        "pose_body",  # For the copy, which is an input. The next test scores without a geometry.
     }
 
 
@@ -239,7 +239,7 @@ def test_the_judge_reads_no_blocks_fields_or_contact_flags(walk, heavy):
     clip = remake(walk, slice(12))
     support = clip.take.support.replace(grounded=None, planted=None, pinned=None)
     model = mpxjax.BodyModel("bare", heavy.model.arrays)
-    source, target = (body.replace(physique=None, model=model) for body in (clip.body, heavy))
+    source, target = (body.replace(geometry=None, model=model) for body in (clip.body, heavy))
     bare = clip.replace(body=source, take=clip.take.replace(support=support))
     root = copy_root(clip, heavy)
     scores = judge.score(judge.study(bare), target, clip.rotations, root, root)

@@ -71,7 +71,7 @@ def test_a_users_model_drops_in(model_file, model, walk, monkeypatch):
     assert theirs.identity.startswith("SMPLX_NEUTRAL:") and theirs.digest != model.digest
     body = mpxjax.load_body("grid_h01_g06", model=theirs)
     assert body.measures.height_m == pytest.approx(1.15, abs=1e-5)
-    assert body.physique.masses_kg.sum() == pytest.approx(body.measures.mass_kg, rel=0.005)
+    assert body.geometry.masses_kg.sum() == pytest.approx(body.measures.mass_kg, rel=0.005)
     assert theirs.shell.faces.max() < len(model.arrays.vertices)
     assert theirs.shell.rims
 

@@ -9,7 +9,7 @@ import pytest
 
 import mpxjax
 from helpers import ROOT
-from mpxjax.formats.programs import cached_trace
+from mpxjax.runtime.programs import cached_trace
 
 LAYERS = [
     "geometry",
@@ -17,9 +17,13 @@ LAYERS = [
     "motion",
     "energy",
     "solve",
-    "formats",
-    "dataset",
-    "analysis",
+    "io",
+    "runtime",
+    "store",
+    "jobs",
+    "evaluate",
+    "gait",
+    "persona",
     "view",
     "cli",
 ]
@@ -43,7 +47,7 @@ def test_imports_point_one_way(layer):
     names = list(imported_modules(ROOT / "mpxjax" / layer))
     used = {name.split(".")[1] for name in names if name.startswith("mpxjax.")}
     assert used <= {"_errors", "_version", *LAYERS[: LAYERS.index(layer) + 1]}
-    if LAYERS.index(layer) < LAYERS.index("formats"):
+    if LAYERS.index(layer) < LAYERS.index("io"):
         assert not {name.split(".")[0] for name in names} & {"os", "io", "absl"}
 
 

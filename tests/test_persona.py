@@ -11,12 +11,12 @@ import pytest
 
 import mpxjax
 from helpers import read_csv, write_amass
-from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import FEATURES, Example, PairSampler, crops, frames_of
 from mpxjax.cli.main import main
 from mpxjax.motion import gaits
 from mpxjax.motion.labels import Labels
 from mpxjax.motion.motion import Motion
+from mpxjax.persona import selection
+from mpxjax.persona.examples import FEATURES, Example, PairSampler, crops, frames_of
 
 MANNERS = {
     "p01": {"forearm_inward": -25},
@@ -27,7 +27,7 @@ BODY = "grid_h03_g07"
 
 
 def test_the_cohesion_loss_is_equation_3():
-    from mpxjax.analysis.persona.network import cohesion_loss
+    from mpxjax.persona.network import cohesion_loss
 
     rows = np.random.default_rng(0).normal(size=(10, 128)).astype(np.float32)
 
@@ -97,7 +97,7 @@ def test_a_take_is_known_on_any_body_whatever_its_folders():
 def test_cohesion_draws_a_personas_contents_together():
     from flax import nnx
 
-    from mpxjax.analysis.persona.training import network_outline, train
+    from mpxjax.persona.training import network_outline, train
 
     random = np.random.default_rng(0)
     who, what = random.normal(size=(2, 3, FEATURES))
@@ -181,8 +181,8 @@ def test_the_case_of_a_label_makes_no_other_persona(trained, command, tmp_path):
 
 def test_scoring_in_worker_processes_gives_the_same(trained, command, monkeypatch):
     folder, flags = trained
-    monkeypatch.setattr("mpxjax.dataset.captures._CLIPS_A_JOB", 1)
-    monkeypatch.setattr("mpxjax.dataset.captures._JOBS_A_WORKER", 1)
+    monkeypatch.setattr("mpxjax.jobs.captures._CLIPS_A_JOB", 1)
+    monkeypatch.setattr("mpxjax.jobs.captures._JOBS_A_WORKER", 1)
     assert "100.0% of 6" in command("score", folder / "p.npz", *flags, name="persona")[1]
 
 

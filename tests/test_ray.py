@@ -10,9 +10,9 @@ import pytest
 
 from helpers import optional
 from jobs import PAIRS, assert_same_dataset, finish, journalled, launch, wait_until
-from mpxjax.dataset.cluster import _Crew
-from mpxjax.dataset.inputs import Entry, Origin
-from mpxjax.dataset.plan import Plan, Task
+from mpxjax.jobs.cluster import _Crew
+from mpxjax.jobs.inputs import Entry, Origin
+from mpxjax.jobs.plan import Plan, Task
 
 SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray otherwise swaps loopback for the LAN's address.

@@ -6,7 +6,7 @@ import pytest
 import mpxjax
 import postures
 from helpers import degrees_between, remake, solve
-from mpxjax.analysis import baseline, judge
+from mpxjax.evaluate import baseline, judge
 from mpxjax.motion import gaits
 from mpxjax.solve import padding
 from mpxjax.solve.windows import choose_windows

@@ -11,13 +11,13 @@ import pytest
 import mpxjax
 from helpers import ROOT, read_csv, remake, with_t_pose, write_amass
 from jobs import BODIES, CLIPS, PAIRS, assert_same_dataset, results_in
-from mpxjax.dataset import recipe
-from mpxjax.dataset.journal import Journal, Pen
-from mpxjax.dataset.plan import Plan, Task
-from mpxjax.formats import exports
-from mpxjax.formats.clips import generate_clip
-from mpxjax.formats.files import draft_prefix
-from mpxjax.formats.reading import Reading
+from mpxjax.io import exports
+from mpxjax.io.clips import generate_clip
+from mpxjax.io.files import draft_prefix
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.plan import Plan, Task
+from mpxjax.store import recipe
+from mpxjax.store.journal import Journal, Pen
 from standin import smplx_arrays
 
 ALL = {"me/a", "me/b", "you/a", "you/b"}

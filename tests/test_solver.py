@@ -83,8 +83,8 @@ def problem_of(clip, body):
     """One tile long, from programs that the solver has compiled already."""
     runner = Runner((jax.devices()[0],))
     source = engine.analyse_clip(clip, padding.pad(clip.take), runner)
-    problem = runner.run(program.prepare, runner.stack([(source, body.physique)]), (150.0, 65.0))[0]
-    return Windows(48, 1, 3, 0).cut(problem, 0).replace(physique=body.physique)
+    problem = runner.run(program.prepare, runner.stack([(source, body.geometry)]), (150.0, 65.0))[0]
+    return Windows(48, 1, 3, 0).cut(problem, 0).replace(geometry=body.geometry)
 
 
 class ExactAdam(Adam):

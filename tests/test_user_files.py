@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from helpers import OWN, optional, remake, write_amass
-from mpxjax.dataset import folder
+from mpxjax.jobs import folder
 
 JOB = "--motions=in", "--bodies=1.72m:64kg", "--out=out"
 EVERY_FORMAT = "--formats=npz,bvh,h5,glb,humanml3d"

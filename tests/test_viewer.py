@@ -14,8 +14,8 @@ import pytest
 
 import mpxjax
 from helpers import LARGE, MARKUP_CLIP, SMALL, missing, optional, read_csv
-from mpxjax.dataset.manifest import COLUMNS
-from mpxjax.dataset.stored import StoredOutput
+from mpxjax.store.manifest import COLUMNS
+from mpxjax.store.stored import StoredOutput
 from mpxjax.view.listing import PAGE_ROWS
 from mpxjax.view.server import Viewer
 

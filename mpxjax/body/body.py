@@ -3,9 +3,9 @@
 from flax import struct
 from jaxtyping import Float
 
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.body.measures import Measures
 from mpxjax.body.model import BodyModel
-from mpxjax.body.physique import Physique
 from mpxjax.geometry.arrays import Values
 
 
@@ -18,10 +18,10 @@ class Body(struct.PyTreeNode):
     """Shape coefficients, which float32 holds exactly."""
     rest_joints: Float[Values, "joint 3"] = struct.field(repr=False)
     """The 55 joints in the model's rest pose, in metres, +Y up."""
-    physique: Physique = struct.field(repr=False)
+    geometry: BodyGeometry = struct.field(repr=False)
     """The arrays that the energy uses. Their layout is private."""
 
     @property
     def measures(self) -> Measures:
         """`height_m`, `mass_kg`, `leg_m`, `hip_width_m` and `hip_height_m`."""
-        return self.physique.measures
+        return self.geometry.measures

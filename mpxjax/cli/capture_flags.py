@@ -11,12 +11,12 @@ from absl import flags
 
 from mpxjax._errors import InputError, Refusal
 from mpxjax.cli import progress, reading_flags, runtime
-from mpxjax.dataset.captures import Capture, Kept, read_captures
-from mpxjax.dataset.inputs import Entry, find_clips
-from mpxjax.formats import ownership
-from mpxjax.formats.files import user_path
-from mpxjax.formats.label_table import LabelTable
-from mpxjax.formats.models import load_model
+from mpxjax.io import ownership
+from mpxjax.io.files import user_path
+from mpxjax.io.label_table import LabelTable
+from mpxjax.io.models import load_model
+from mpxjax.jobs.captures import Capture, Kept, read_captures
+from mpxjax.jobs.inputs import Entry, find_clips
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.labels import NAMING_LABELS
 

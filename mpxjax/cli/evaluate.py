@@ -8,12 +8,12 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.analysis import evaluation
-from mpxjax.analysis.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
 from mpxjax.cli import capture_flags, progress, runtime, stored_flags
-from mpxjax.dataset.manifest import COLUMNS, grouped
-from mpxjax.dataset.stored import StoredOutput
-from mpxjax.formats.files import user_path
+from mpxjax.evaluate import evaluation
+from mpxjax.evaluate.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
+from mpxjax.io.files import user_path
+from mpxjax.store.manifest import COLUMNS, grouped
+from mpxjax.store.stored import StoredOutput
 
 OPERANDS = "OUT"
 

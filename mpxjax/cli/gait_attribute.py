@@ -9,13 +9,10 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.analysis.gait import study
-from mpxjax.analysis.gait.attribution import FALSE_ALARMS, FEWEST_PARTICIPANTS, Association
-from mpxjax.analysis.gait.descriptors import describe
 from mpxjax.cli import capture_flags, console, runtime
-from mpxjax.formats import ownership
-from mpxjax.formats.files import user_path, whole_file
-from mpxjax.formats.participants import read_participants
+from mpxjax.io import ownership
+from mpxjax.io.files import user_path, whole_file
+from mpxjax.io.participants import read_participants
 from mpxjax.solve.method import STEEPEST_LEAN_SLOPE
 from mpxjax.view import extra
 

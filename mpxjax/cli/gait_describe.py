@@ -2,10 +2,10 @@
 
 from absl import flags
 
-from mpxjax.analysis.gait.descriptors import describe
-from mpxjax.analysis.gait.study import DESCRIPTION_COLUMNS, write_descriptions
 from mpxjax.cli import capture_flags, runtime
-from mpxjax.formats.files import user_path
+from mpxjax.gait.descriptors import describe
+from mpxjax.gait.study import DESCRIPTION_COLUMNS, write_descriptions
+from mpxjax.io.files import user_path
 
 OPERANDS = ""
 

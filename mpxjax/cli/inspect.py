@@ -9,9 +9,9 @@ from absl import flags
 
 from mpxjax._errors import InputError, Refusal
 from mpxjax.cli import console, reading_flags
-from mpxjax.formats.clips import understand
-from mpxjax.formats.models import load_model
-from mpxjax.formats.reading import Reading
+from mpxjax.io.clips import understand
+from mpxjax.io.models import load_model
+from mpxjax.io.reading import Reading
 from mpxjax.motion.clip import clip_of
 from mpxjax.motion.labels import labels_in_path
 

@@ -6,9 +6,9 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import progress, runtime, stored_flags
-from mpxjax.dataset.layout import formats_named
-from mpxjax.dataset.release import Packing
-from mpxjax.formats.files import user_path
+from mpxjax.io.files import user_path
+from mpxjax.store.layout import formats_named
+from mpxjax.store.release import Packing
 
 OPERANDS = "OUT"
 

@@ -8,16 +8,16 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import Frames, frames_of
-from mpxjax.analysis.persona.versions import versions_of
 from mpxjax.cli import capture_flags, console, persona_train, runtime
-from mpxjax.dataset.access import Dataset, open_dataset
-from mpxjax.dataset.manifest import grouped
-from mpxjax.dataset.recipe import Recipe
-from mpxjax.formats.files import user_path
-from mpxjax.formats.tables import write_table
+from mpxjax.io.files import user_path
+from mpxjax.io.tables import write_table
 from mpxjax.motion.clip import Clip
+from mpxjax.persona import selection
+from mpxjax.persona.examples import Frames, frames_of
+from mpxjax.persona.versions import versions_of
+from mpxjax.store.access import Dataset, open_dataset
+from mpxjax.store.manifest import grouped
+from mpxjax.store.recipe import Recipe
 
 OPERANDS = "CHECKPOINT"
 
@@ -43,7 +43,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     out = values.out and capture_flags.check_table(user_path(values.out), _COLUMNS, is_named=True)
     runtime.start_runner(runtime.Hardware("cpu"))
     persona_train.require_nnx()
-    from mpxjax.analysis.persona.checkpoint import Checkpoint
+    from mpxjax.persona.checkpoint import Checkpoint
 
     checkpoint, clips = Checkpoint.load(user_path(operands[0])), capture_flags.Clips(values)
     model, retargeted = clips.reading.model, None

@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.analysis.persona import selection
-from mpxjax.analysis.persona.examples import Example, usual_steps
-from mpxjax.analysis.persona.versions import source_frames
 from mpxjax.cli import capture_flags, console, progress, runtime
-from mpxjax.dataset.inputs import Entry
-from mpxjax.formats.files import user_path
-from mpxjax.formats.ownership import check_ours
+from mpxjax.io.files import user_path
+from mpxjax.io.ownership import check_ours
+from mpxjax.jobs.inputs import Entry
 
 OPERANDS = ""
 
@@ -60,8 +57,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
     runtime.start_runner()
     require_nnx()
-    from mpxjax.analysis.persona.checkpoint import Checkpoint, is_checkpoint
-    from mpxjax.analysis.persona.training import train
+    from mpxjax.persona.checkpoint import Checkpoint, is_checkpoint
+    from mpxjax.persona.training import train
 
     out = capture_flags.check_writable(user_path(values.out))
     if out.suffix != ".npz" or (out.exists() and not is_checkpoint(out)):

@@ -9,8 +9,8 @@ import time
 from tqdm import tqdm
 
 from mpxjax._errors import Refusal
-from mpxjax.dataset.manifest import TableRow
-from mpxjax.dataset.run import Event
+from mpxjax.jobs.run import Event
+from mpxjax.store.manifest import TableRow
 
 _log = logging.getLogger(__name__)
 

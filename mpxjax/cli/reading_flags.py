@@ -5,9 +5,9 @@ import functools
 from absl import flags
 
 from mpxjax.body.model import BodyModel
-from mpxjax.formats.bodies import load_body
-from mpxjax.formats.files import user_path
-from mpxjax.formats.reading import Reading, read_skeleton_map
+from mpxjax.io.bodies import load_body
+from mpxjax.io.files import user_path
+from mpxjax.io.reading import Reading, read_skeleton_map
 from mpxjax.motion.skeletons.measuring import METRES_PER_UNIT
 from mpxjax.motion.up_axis import UP_AXES
 

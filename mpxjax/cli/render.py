@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from mpxjax._errors import InputError
 from mpxjax.cli import console, stored_flags
-from mpxjax.formats.files import user_path
+from mpxjax.io.files import user_path
 from mpxjax.view import extra, scene
 from mpxjax.view.lineup import Lineup
 

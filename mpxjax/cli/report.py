@@ -4,8 +4,8 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import stored_flags
-from mpxjax.formats.files import user_path, write_text
-from mpxjax.formats.ownership import check_ours, starting
+from mpxjax.io.files import user_path, write_text
+from mpxjax.io.ownership import check_ours, starting
 from mpxjax.view import extra
 
 OPERANDS = "OUT"

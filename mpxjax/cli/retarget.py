@@ -15,21 +15,21 @@ from mpxjax._errors import InputError
 from mpxjax._version import VERSION
 from mpxjax.cli import reading_flags, runtime
 from mpxjax.cli.progress import Progress, in_units
-from mpxjax.dataset import layout
-from mpxjax.dataset.cluster import Cluster
-from mpxjax.dataset.folder import OutputFolder
-from mpxjax.dataset.inputs import demo_entries, find_clips
-from mpxjax.dataset.layout import FORMATS
-from mpxjax.dataset.plan import Plan, make_plan
-from mpxjax.dataset.recipe import Recipe
-from mpxjax.dataset.run import Event, Job, carry_out
-from mpxjax.dataset.shards import Shard
 from mpxjax.energy.problem import LEAN_SLOPES
-from mpxjax.formats.bodies import read_targets
-from mpxjax.formats.files import user_path
-from mpxjax.formats.label_table import LabelTable
-from mpxjax.formats.models import load_model
+from mpxjax.io.bodies import read_targets
+from mpxjax.io.files import user_path
+from mpxjax.io.label_table import LabelTable
+from mpxjax.io.models import load_model
+from mpxjax.jobs.cluster import Cluster
+from mpxjax.jobs.folder import OutputFolder
+from mpxjax.jobs.inputs import demo_entries, find_clips
+from mpxjax.jobs.plan import Plan, make_plan
+from mpxjax.jobs.run import Event, Job, carry_out
+from mpxjax.jobs.shards import Shard
 from mpxjax.solve.method import DEFAULT_PRESET, PRESETS, SOLVERS, choose_method
+from mpxjax.store import layout
+from mpxjax.store.layout import FORMATS
+from mpxjax.store.recipe import Recipe
 
 Doer = Callable[[Plan, Job], Generator[Event, None, None]]
 

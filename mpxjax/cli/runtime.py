@@ -10,8 +10,8 @@ from typing import Self
 import jax
 
 from mpxjax._errors import InputError
-from mpxjax.formats.cache import cache_folder
-from mpxjax.formats.programs import cached_trace
+from mpxjax.io.cache import cache_folder
+from mpxjax.runtime.programs import cached_trace
 from mpxjax.solve.runner import Devices, Runner
 
 PLATFORMS = ("cpu", "gpu", "tpu")

@@ -4,9 +4,9 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import runtime
-from mpxjax.dataset.stored import StoredOutput
-from mpxjax.formats.files import user_path
-from mpxjax.formats.models import load_model
+from mpxjax.io.files import user_path
+from mpxjax.io.models import load_model
+from mpxjax.store.stored import StoredOutput
 
 _USUAL_BODIES = 4
 

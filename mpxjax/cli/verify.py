@@ -7,11 +7,11 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import progress, runtime, stored_flags
-from mpxjax.dataset import layout
-from mpxjax.dataset.access import Store
-from mpxjax.dataset.verification import verify
-from mpxjax.formats.files import user_path
-from mpxjax.formats.models import load_model
+from mpxjax.io.files import user_path
+from mpxjax.io.models import load_model
+from mpxjax.store import layout
+from mpxjax.store.access import Store
+from mpxjax.store.verification import verify
 
 OPERANDS = "DIR"
 

@@ -8,7 +8,7 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import console, stored_flags
-from mpxjax.formats.files import user_path, write_text
+from mpxjax.io.files import user_path, write_text
 from mpxjax.view.page import offline_page
 from mpxjax.view.server import Viewer
 

@@ -7,7 +7,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy import footwork, stance, surface, touches
 from mpxjax.energy.frames import Timeline
 from mpxjax.energy.overlap import BLOCKS, SKIN, both_ways
@@ -66,7 +66,7 @@ class Aims(struct.PyTreeNode):
 
 
 def find_habits(
-    physique: Physique,
+    geometry: BodyGeometry,
     timeline: Timeline,
     placement: Placement,
     planted: Float[Array, "foot frame"],
@@ -75,29 +75,29 @@ def find_habits(
     joints = placement.joints
     trunk = placement.joints_cm[anatomy.NECK] - placement.joints_cm[anatomy.PELVIS]
     tilt_deg = jnp.degrees(jnp.arctan2(trunk.on_floor().norm(), trunk.z))
-    point = stance.zero_moment_point_cm(physique, timeline, placement)
+    point = stance.zero_moment_point_cm(geometry, timeline, placement)
     polygon = stance.support_polygon_cm(heading_rad, placement.sole_corners_cm, planted)
     return Habits(
-        footwork=footwork.find_footwork(physique, timeline, joints, planted),
-        touches=touches.find_touches(physique, joints),
-        floor_reach_cm=touches.reach_cm(surface.lowest_of_halves_cm(physique.skin, joints)),
+        footwork=footwork.find_footwork(geometry, timeline, joints, planted),
+        touches=touches.find_touches(geometry, joints),
+        floor_reach_cm=touches.reach_cm(surface.lowest_of_halves_cm(geometry.skin, joints)),
         upright=ramp(tilt_deg, *_UPRIGHT_DEG[::-1]) * timeline.mask,
         overreach_cm=relu(stance.along_sides(heading_rad, point) - polygon),
     )
 
 
 def skin_allowance_cm(
-    physique: Physique, inherited_cm: Float[Array, "pair"]
+    geometry: BodyGeometry, inherited_cm: Float[Array, "pair"]
 ) -> Float[Array, "probe"]:
     """Extremities stay clear. Thighs and upper arms may overlap as flesh gives, but no further."""
-    at_rest = both_ways(physique.rest_overlap_cm) + FLESH_CM
+    at_rest = both_ways(geometry.rest_overlap_cm) + FLESH_CM
     inherited = jnp.clip(both_ways(inherited_cm)[_AS_BLOCKS], 1.0, _MOST_INHERITED_CM)
     return jnp.where(_IS_EXTREMITY, -_CLEARANCE_CM, jnp.maximum(at_rest[_AS_BLOCKS], inherited))
 
 
 def take_aim(
     habits: Habits,
-    physique: Physique,
+    geometry: BodyGeometry,
     timeline: Timeline,
     copy: Placement,
     *,
@@ -108,7 +108,7 @@ def take_aim(
     more_lean_deg: Float[Array, "2"],
 ) -> Aims:
     """`stride` is the ratio of leg lengths. `more_lean_deg` is forward, and of the mean sway."""
-    feet = footwork.read_feet(physique.skin, timeline, copy.joints, habits.footwork)
+    feet = footwork.read_feet(geometry.skin, timeline, copy.joints, habits.footwork)
     grips, ankles = feet.grips_cm, copy.ankles
     shift = footwork.settling_shift_cm(habits.footwork, timeline, feet)
 
@@ -121,8 +121,8 @@ def take_aim(
         foot_attitudes=ankles.rotation,
         grip_points_cm=ankles.rotation.inverse().rotate(grips - ankles.origin),
         grip_paths_cm=grips + shift,
-        touched_cm=touches.touched_places_cm(physique, copy.joints, habits.touches),
-        allowance_cm=skin_allowance_cm(physique, inherited_cm),
+        touched_cm=touches.touched_places_cm(geometry, copy.joints, habits.touches),
+        allowance_cm=skin_allowance_cm(geometry, inherited_cm),
         lean_deg=jnp.stack(
             [forward + upright * more_lean_deg[0], left * (1 + upright * more_sway)]
         ),

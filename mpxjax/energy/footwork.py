@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.body.skin import Skin
 from mpxjax.energy import surface
 from mpxjax.energy.frames import Timeline, map_tiles
@@ -47,12 +47,12 @@ class Feet(struct.PyTreeNode):
 
 
 def find_footwork(
-    physique: Physique, timeline: Timeline, joints: Rigid, planted: Float[Array, "foot frame"]
+    geometry: BodyGeometry, timeline: Timeline, joints: Rigid, planted: Float[Array, "foot frame"]
 ) -> Footwork:
-    size = physique.measures.leg_m / _REFERENCE_LEG_M
+    size = geometry.measures.leg_m / _REFERENCE_LEG_M
 
     def stillest(tile: tuple[Rigid, Rigid]) -> tuple[Array, Array, Array]:
-        now, then = (surface.foot_points_cm(physique.skin, part) * (1 / size) for part in tile)
+        now, then = (surface.foot_points_cm(geometry.skin, part) * (1 / size) for part in tile)
         lowest = now.z.min(1)
         above_sole = jax.nn.relu(now.z - lowest[:, None] - _SOLE_CM)
         speed = (then - now).norm() * (timeline.rate / timeline.lag)

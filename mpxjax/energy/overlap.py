@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy import surface
 from mpxjax.energy.frames import map_tiles
 from mpxjax.geometry import fields
@@ -41,28 +41,28 @@ class Probes:
         carriers = jnp.asarray(anatomy.SOLID_CARRIERS, jnp.int32)
         return carriers[self.movers], carriers[self.obstacles]
 
-    def points_cm(self, physique: Physique) -> Vec3:
+    def points_cm(self, geometry: BodyGeometry) -> Vec3:
         """(probe, point), in the mover's frame."""
-        points = physique.skin.points_cm if self.on_skin else physique.query_points_cm
+        points = geometry.skin.points_cm if self.on_skin else geometry.query_points_cm
         return Vec3.from_array(points[:, : surface.PROBE_POINTS])[self.movers]
 
     def distance_cm(
-        self, physique: Physique, joints: Rigid, places_cm: Vec3
+        self, geometry: BodyGeometry, joints: Rigid, places_cm: Vec3
     ) -> Float[Array, "probe point frame"]:
         """From places in the obstacles' frames."""
         solids = jnp.asarray(self.obstacles)[:, None, None]
         if self.on_skin:
-            return surface.solid_distance_cm(physique, joints, solids, places_cm)
-        return fields.distance(physique.fields_cm, solids, places_cm)
+            return surface.solid_distance_cm(geometry, joints, solids, places_cm)
+        return fields.distance(geometry.fields_cm, solids, places_cm)
 
     def places_cm(self, joints: Rigid, points_cm: Vec3) -> Vec3:
         """The movers' (probe, point, frame) points in their obstacles' frames."""
         return materialise(relative_frames(joints, *self.carriers).apply(points_cm))
 
-    def depths_cm(self, physique: Physique, joints: Rigid) -> Float[Array, "probe point frame"]:
+    def depths_cm(self, geometry: BodyGeometry, joints: Rigid) -> Float[Array, "probe point frame"]:
         """The depth of each mover's points in its obstacle; negative outside."""
-        places = self.places_cm(joints, self.points_cm(physique)[..., None])
-        return materialise(-self.distance_cm(physique, joints, places))
+        places = self.places_cm(joints, self.points_cm(geometry)[..., None])
+        return materialise(-self.distance_cm(geometry, joints, places))
 
 
 BLOCKS = Probes(anatomy.MOVERS, anatomy.OBSTACLES, on_skin=False)
@@ -78,7 +78,7 @@ def relative_frames(
 
 
 def pair_depths_cm(
-    physique: Physique, joints: Rigid, mask: Float[Array, "frame"]
+    geometry: BodyGeometry, joints: Rigid, mask: Float[Array, "frame"]
 ) -> Float[Array, "pair frame"]:
     """The deepest point of each pair of blocks in either direction, or zero if they are apart.
 
@@ -87,13 +87,13 @@ def pair_depths_cm(
 
     def of_tile(tile: tuple[Rigid, Array]) -> Float[Array, "probe frame"]:
         joints, mask = tile
-        near = (_boxes_meet(physique, joints) & (mask[None] > 0)).any(1)
+        near = (_boxes_meet(geometry, joints) & (mask[None] > 0)).any(1)
         nearest_first = jnp.argsort(~near)
 
         def deepest(probes: Array) -> Array:
             return jax.lax.cond(
                 near[probes[0]],
-                lambda: BLOCKS[probes].depths_cm(physique, joints).max(1),
+                lambda: BLOCKS[probes].depths_cm(geometry, joints).max(1),
                 lambda: jnp.zeros((_PROBES_AT_ONCE, len(mask)), mask.dtype),
             )
 
@@ -104,9 +104,9 @@ def pair_depths_cm(
     return depths.reshape(2, -1, len(mask)).max(0, initial=0.0)
 
 
-def _boxes_meet(physique: Physique, joints: Rigid) -> Bool[Array, "probe frame"]:
+def _boxes_meet(geometry: BodyGeometry, joints: Rigid) -> Bool[Array, "probe frame"]:
     """False where one of six axes parts the box of a mover's points from its obstacle's grid."""
-    grids, points = physique.fields_cm, jnp.asarray(physique.query_points_cm)
+    grids, points = geometry.fields_cm, jnp.asarray(geometry.query_points_cm)
     far_corners = grids.corners + (grids.distances.shape[-1] - 1) * grids.spacings
 
     def box(low: Values, high: Values, solids: Values) -> list[Vec3]:

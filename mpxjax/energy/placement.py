@@ -7,7 +7,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.energy.frames import Timeline
 from mpxjax.energy.kinematics import chain
 from mpxjax.geometry.arrays import combine_rows, materialise, safe_arctan2, safe_sqrt
@@ -48,9 +48,9 @@ class Placement(struct.PyTreeNode):
 
 
 @jax.jit
-def place(physique: Physique, rotations: Quat, root_cm: Vec3) -> Placement:
+def place(geometry: BodyGeometry, rotations: Quat, root_cm: Vec3) -> Placement:
     """From (joint, frame) local rotations and the pelvis path."""
-    joints = chain(rotations, Vec3.from_array(physique.bones_cm)[:, None])
+    joints = chain(rotations, Vec3.from_array(geometry.bones_cm)[:, None])
     joints = materialise(joints.replace(origin=joints.origin + root_cm[None]))
     # A product picks the rows because the transpose of a gather is a slow scatter.
     carriers = np.eye(anatomy.CORRECTED_JOINTS)[anatomy.BLOCK_CARRIERS]
@@ -58,29 +58,29 @@ def place(physique: Physique, rotations: Quat, root_cm: Vec3) -> Placement:
     feet = joints[_as_slice(anatomy.ANKLES), None]
     return Placement(
         joints=joints,
-        centres_cm=materialise(blocks.apply(Vec3.from_array(physique.centres_cm)[:, None])),
+        centres_cm=materialise(blocks.apply(Vec3.from_array(geometry.centres_cm)[:, None])),
         sole_corners_cm=materialise(
-            feet.apply(Vec3.from_array(physique.sole_corners_cm)[..., None])
+            feet.apply(Vec3.from_array(geometry.sole_corners_cm)[..., None])
         ),
     )
 
 
-def mass_fractions(physique: Physique) -> Float[Array, "block 1"]:
-    return jnp.asarray(physique.masses_kg / jnp.sum(physique.masses_kg))[:, None]
+def mass_fractions(geometry: BodyGeometry) -> Float[Array, "block 1"]:
+    return jnp.asarray(geometry.masses_kg / jnp.sum(geometry.masses_kg))[:, None]
 
 
-def centre_of_mass_cm(physique: Physique, placement: Placement) -> Vec3:
-    fractions = mass_fractions(physique)
+def centre_of_mass_cm(geometry: BodyGeometry, placement: Placement) -> Vec3:
+    fractions = mass_fractions(geometry)
     return placement.centres_cm.map(lambda along: jnp.sum(fractions * along, axis=0))
 
 
 def acceleration_effort(
-    physique: Physique, timeline: Timeline, placement: Placement
+    geometry: BodyGeometry, timeline: Timeline, placement: Placement
 ) -> Float[Array, "frame-2*lag"]:
     """Mass-weighted squared acceleration of the blocks, in (leg lengths per frame²)²."""
     squares = timeline.acceleration(placement.centres_cm).squared_norm()
-    leg_cm = CM_PER_M * physique.measures.leg_m
-    return jnp.sum(mass_fractions(physique) * squares, axis=0) / leg_cm**2
+    leg_cm = CM_PER_M * geometry.measures.leg_m
+    return jnp.sum(mass_fractions(geometry) * squares, axis=0) / leg_cm**2
 
 
 def trunk_lean_deg(placement: Placement) -> tuple[Float[Array, "frame"], Float[Array, "frame"]]:

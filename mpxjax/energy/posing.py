@@ -6,7 +6,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import CM_PER_M
+from mpxjax.body.geometry import CM_PER_M
 from mpxjax.energy.placement import Placement, place
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry import bspline
@@ -96,7 +96,7 @@ def corrected_pose(problem: Problem, corrections_rad: Vec3, root_offset_cm: Vec3
 
 def _assemble(problem: Problem, local: Quat, corrections_rad: Vec3, root_offset_cm: Vec3) -> Pose:
     local = materialise(local)
-    placement = place(problem.physique, local, problem.copy_root_cm + root_offset_cm)
+    placement = place(problem.geometry, local, problem.copy_root_cm + root_offset_cm)
     return Pose(
         **vars(placement),
         rotations=local,

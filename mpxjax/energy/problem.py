@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import BLOCK_CARRIERS
 from mpxjax.body.body import Body
-from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.energy.aims import Aims, take_aim
 from mpxjax.energy.frames import knot_frames, map_tiles
 from mpxjax.energy.placement import Placement, place, trunk_lean_deg
@@ -28,7 +28,7 @@ class Problem(struct.PyTreeNode):
     """A pytree that holds all that the terms need. Only its three properties are public."""
 
     source: Source
-    physique: Physique
+    geometry: BodyGeometry
     """Of the target body."""
     copy_root_cm: Vec3
     """(frame,)."""
@@ -64,8 +64,8 @@ def make_problem(clip: Clip, body: Body, *, lean_slopes: LeanSlopes = LEAN_SLOPE
     `lean_slopes` are the degrees of forward and of side lean that a metre of hip width adds.
     """
     check_same_model(clip, body)
-    source = analyse(clip.take, clip.body.physique, clip.fps, knot_frames(clip.fps))
-    return adapt(source, body.physique, lean_slopes)
+    source = analyse(clip.take, clip.body.geometry, clip.fps, knot_frames(clip.fps))
+    return adapt(source, body.geometry, lean_slopes)
 
 
 def check_same_model(clip: Clip, body: Body) -> None:
@@ -77,21 +77,21 @@ def check_same_model(clip: Clip, body: Body) -> None:
 
 
 @jax.jit
-def adapt(source: Source, physique: Physique, lean_slopes: LeanSlopes) -> Problem:
+def adapt(source: Source, geometry: BodyGeometry, lean_slopes: LeanSlopes) -> Problem:
     """The part of `make_problem` that depends on the target body."""
-    timeline, performer, target = source.timeline, source.measures, physique.measures
+    timeline, performer, target = source.timeline, source.measures, geometry.measures
     stride, rise = target.leg_m / performer.leg_m, target.hip_height_m / performer.hip_height_m
     root = Vec3(source.root_cm.x * stride, source.root_cm.y * stride, source.root_cm.z * rise)
-    copy = place(physique, source.rotations, root)
-    hover = masked_quantile(_lowest_cm(physique, copy), source.grounded, 0.5)
+    copy = place(geometry, source.rotations, root)
+    hover = masked_quantile(_lowest_cm(geometry, copy), source.grounded, 0.5)
     root, copy = root.replace(z=root.z - hover), copy.raised(-hover)
 
     wider_m = target.hip_width_m - performer.hip_width_m
     more_lean = jnp.array([slope * wider_m for slope in lean_slopes])
-    inherited = jnp.maximum(source.overlap_cm, physique.rest_overlap_cm)
+    inherited = jnp.maximum(source.overlap_cm, geometry.rest_overlap_cm)
     return Problem(
         source=source,
-        physique=physique,
+        geometry=geometry,
         copy_root_cm=root,
         copy_lean_deg=jnp.stack(trunk_lean_deg(copy)),
         anchors_cm=copy.toes_cm.on_floor().map(
@@ -101,7 +101,7 @@ def adapt(source: Source, physique: Physique, lean_slopes: LeanSlopes) -> Proble
         more_lean_deg=more_lean,
         aims=take_aim(
             source.habits,
-            physique,
+            geometry,
             timeline,
             copy,
             planted=source.planted,
@@ -113,9 +113,9 @@ def adapt(source: Source, physique: Physique, lean_slopes: LeanSlopes) -> Proble
     )
 
 
-def _lowest_cm(physique: Physique, placement: Placement) -> Float[Array, "frame"]:
+def _lowest_cm(geometry: BodyGeometry, placement: Placement) -> Float[Array, "frame"]:
     """The height of the body's lowest point, so that a lying body rests on the floor too."""
-    points = Vec3.from_array(physique.query_points_cm)[..., None]
+    points = Vec3.from_array(geometry.query_points_cm)[..., None]
     blocks = placement.joints[BLOCK_CARRIERS]
     skin = map_tiles(lambda tile: tile[:, None].apply(points).z.min((0, 1)), blocks)
     return jnp.minimum(skin, placement.sole_corners_cm.z.min((0, 1)))

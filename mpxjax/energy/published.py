@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.nn import relu
 from jaxtyping import Array, Float
 
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import BLOCKS, both_ways
 from mpxjax.energy.placement import (
@@ -47,7 +47,7 @@ def penetration(problem: Problem, pose: Pose) -> Scalar:
     """Depth of every query point in every other block beyond the allowance, in cm²."""
     allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
     per_frame = map_tiles(
-        lambda joints: excess_cm2(BLOCKS.depths_cm(problem.physique, joints) - allowance_cm),
+        lambda joints: excess_cm2(BLOCKS.depths_cm(problem.geometry, joints) - allowance_cm),
         pose.joints,
     )
     return problem.source.timeline.mean(per_frame)
@@ -127,7 +127,7 @@ def imbalance_cm(problem: Problem, pose: Pose) -> Float[Array, "frame"]:
     planted = problem.source.planted
     centre, soles = materialise(
         (
-            centre_of_mass_cm(problem.physique, pose).on_floor(),
+            centre_of_mass_cm(problem.geometry, pose).on_floor(),
             pose.sole_corners_cm.on_floor().map(lambda along: along.mean(1)),
         )
     )
@@ -136,16 +136,16 @@ def imbalance_cm(problem: Problem, pose: Pose) -> Float[Array, "frame"]:
     # A foot that is not planted takes its end of the segment away.
     nearest = jnp.minimum(jnp.maximum(nearest, 1 - planted[0]), planted[1])
     distance_cm = materialise(centre - soles[0] - left_to_right * materialise(nearest)).norm()
-    return planted.max(0) * relu(distance_cm - support_radius_cm(problem.physique))
+    return planted.max(0) * relu(distance_cm - support_radius_cm(problem.geometry))
 
 
-def support_radius_cm(physique: Physique) -> Values:
-    return physique.foot_length_cm / 2 + _BALANCE_MARGIN_CM
+def support_radius_cm(geometry: BodyGeometry) -> Values:
+    return geometry.foot_length_cm / 2 + _BALANCE_MARGIN_CM
 
 
 def effort_ratio(problem: Problem, pose: Pose) -> Scalar:
     timeline = problem.source.timeline
-    ours = acceleration_effort(problem.physique, timeline, pose)
+    ours = acceleration_effort(problem.geometry, timeline, pose)
     theirs = problem.source.effort[: len(ours)]
     return (timeline.mean(ours, order=2) + _LEAST_EFFORT) / (
         timeline.mean(theirs, order=2) + _LEAST_EFFORT

@@ -13,7 +13,7 @@ from mpxjax.energy.published import Scalar
 def quality(problem: Problem, pose: Pose) -> dict[str, Scalar]:
     source, timeline = problem.source, problem.source.timeline
     real = timeline.mask[None]
-    depths_cm = pair_depths_cm(problem.physique, pose.joints, timeline.mask)
+    depths_cm = pair_depths_cm(problem.geometry, pose.joints, timeline.mask)
     excess_cm = depths_cm - problem.allowance_cm[:, None]
     unbalanced = (published.imbalance_cm(problem, pose) > 0).astype(real.dtype)
     stance = timeline.throughout(source.pinned, order=2)

@@ -77,7 +77,7 @@ def clearance(problem: Problem, pose: Pose) -> Scalar:
 
     def of_tile(joints: Rigid) -> Float[Array, "frame"]:
         depths = surface.greatest_of_groups(
-            SKIN.depths_cm(problem.physique, joints), CLEARANCE_GROUPS
+            SKIN.depths_cm(problem.geometry, joints), CLEARANCE_GROUPS
         )
         return excess_cm2(depths - problem.aims.allowance_cm[:, None, None])
 
@@ -87,19 +87,19 @@ def clearance(problem: Problem, pose: Pose) -> Scalar:
 def touch(problem: Problem, pose: Pose) -> Scalar:
     """Opening of the source's self-contacts, plus 0.1 × their straying over the skin, in cm²."""
     held = problem.source.habits.touches
-    points = touches.touching_cm(problem.physique, pose.joints, held)
-    gap = surface.solid_distance_cm(problem.physique, pose.joints, held.obstacles, points)
+    points = touches.touching_cm(problem.geometry, pose.joints, held)
+    gap = surface.solid_distance_cm(problem.geometry, pose.joints, held.obstacles, points)
     return touch_of(problem, gap, (points - problem.aims.touched_cm).norm())
 
 
 def floor(problem: Problem, pose: Pose) -> Scalar:
     """The lowest skin of each half of each block below the floor, in cm²."""
-    return floor_of(problem, surface.lowest_of_halves_cm(problem.physique.skin, pose.joints))
+    return floor_of(problem, surface.lowest_of_halves_cm(problem.geometry.skin, pose.joints))
 
 
 def resting(problem: Problem, pose: Pose) -> Scalar:
     """Height of hands, knees and whatever else but feet lies on the floor in the source, in cm²."""
-    return resting_of(problem, surface.lowest_of_halves_cm(problem.physique.skin, pose.joints))
+    return resting_of(problem, surface.lowest_of_halves_cm(problem.geometry.skin, pose.joints))
 
 
 def footing(problem: Problem, pose: Pose) -> Scalar:
@@ -121,7 +121,7 @@ def posture(problem: Problem, pose: Pose) -> Scalar:
 def stability(problem: Problem, pose: Pose) -> Scalar:
     """The zero-moment point further outside the support polygon than the source's, in cm²."""
     source = problem.source
-    point = materialise(stance.zero_moment_point_cm(problem.physique, source.timeline, pose))
+    point = materialise(stance.zero_moment_point_cm(problem.geometry, source.timeline, pose))
     outside = relu(stance.along_sides(source.heading_rad, point) - problem.aims.support_cm)
     return source.timeline.mean(source.planted.max(0, keepdims=True) * outside**2)
 

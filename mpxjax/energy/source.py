@@ -8,8 +8,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Float
 
 from mpxjax.body.anatomy import CORRECTED_JOINTS, HIPS
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.body.measures import Measures
-from mpxjax.body.physique import CM_PER_M, Physique
 from mpxjax.energy.aims import Habits, find_habits
 from mpxjax.energy.frames import REFERENCE_FPS, Timeline
 from mpxjax.energy.overlap import pair_depths_cm
@@ -52,7 +52,7 @@ class Source(struct.PyTreeNode):
 
 
 @functools.partial(jax.jit, static_argnames="knot_frames")
-def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Source:
+def analyse(take: Take, geometry: BodyGeometry, fps: float, knot_frames: int) -> Source:
     """`knot_frames` follows from `fps`, but fixes shapes: rates that share it share a program."""
     real = jnp.asarray(take.mask)
     root = jnp.asarray(take.root)
@@ -64,7 +64,7 @@ def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Sou
     root_cm = Vec3.from_array(root - origin.at[2].set(take.support.floor)[None]) * CM_PER_M
     rotations = Quat.exp(Vec3.from_array(take.rotations[:, :CORRECTED_JOINTS].swapaxes(0, 1)))
 
-    placement = place(physique, rotations, root_cm)
+    placement = place(geometry, rotations, root_cm)
     hips = (placement.joints_cm[HIPS[0]] - placement.joints_cm[HIPS[1]])[first]
     means = rotations.mean(timeline.mask)
     about_means = (means.inverse() * rotations).log()
@@ -75,13 +75,13 @@ def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Sou
         )
         return farthest.map(lambda angles: angles + RANGE_MARGIN_RAD) * sign
 
-    depths = pair_depths_cm(physique, placement.joints, timeline.mask)
-    effort = acceleration_effort(physique, timeline, placement)
+    depths = pair_depths_cm(geometry, placement.joints, timeline.mask)
+    effort = acceleration_effort(geometry, timeline, placement)
     heading = safe_arctan2(hips.y, hips.x)
     planted = (real[None] & take.support.planted.T).astype(root.dtype)
     return Source(
         timeline=timeline,
-        measures=physique.measures,
+        measures=geometry.measures,
         origin_m=origin,
         heading_rad=heading,
         rotations=rotations,
@@ -93,5 +93,5 @@ def analyse(take: Take, physique: Physique, fps: float, knot_frames: int) -> Sou
         range_rad=(extreme(-1.0), extreme(1.0)),
         overlap_cm=masked_quantile(depths, real, INHERITED_QUANTILE),
         effort=jnp.pad(effort, (0, timeline.frames - len(effort))),
-        habits=find_habits(physique, timeline, placement, planted, heading),
+        habits=find_habits(geometry, timeline, placement, planted, heading),
     )

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.frames import REFERENCE_FPS, Timeline
 from mpxjax.energy.placement import Placement, centre_of_mass_cm
 from mpxjax.geometry.arrays import materialise
@@ -16,9 +16,9 @@ _SPAN_KNOTS = 2
 """Acceleration is taken across 0.2 s each way. From frame to frame, noise outweighs gravity."""
 
 
-def zero_moment_point_cm(physique: Physique, timeline: Timeline, placement: Placement) -> Vec3:
+def zero_moment_point_cm(geometry: BodyGeometry, timeline: Timeline, placement: Placement) -> Vec3:
     """Of the whole mass at its centre, as for an inverted pendulum: (frame,), on the floor."""
-    centre, span = centre_of_mass_cm(physique, placement), _SPAN_KNOTS * timeline.knot_frames
+    centre, span = centre_of_mass_cm(geometry, placement), _SPAN_KNOTS * timeline.knot_frames
     before, after = (timeline.shifted(side * span) for side in (-1, 1))
     inside = (after - before == 2 * span).astype(centre.z.dtype)
     centre = materialise(centre)

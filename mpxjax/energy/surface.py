@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mpxjax.body import anatomy
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.body.model import REST_UP
-from mpxjax.body.physique import Physique
 from mpxjax.body.skin import Skin
 from mpxjax.energy.frames import map_tiles
 from mpxjax.geometry import fields
@@ -70,13 +70,13 @@ def greatest_with_index(
 
 
 def solid_distance_cm(
-    physique: Physique, joints: Rigid, solids: Int[Values, "*#shape"], places_cm: Vec3
+    geometry: BodyGeometry, joints: Rigid, solids: Int[Values, "*#shape"], places_cm: Vec3
 ) -> Float[Array, "*shape"]:
     """Signed distance from places in their solids' frames. The last axis is the frame."""
     is_trunk = jnp.asarray(solids) == anatomy.TRUNK
-    straightened = _straighten(physique.skin, joints, places_cm)
+    straightened = _straighten(geometry.skin, joints, places_cm)
     at_rest = straightened.map(lambda bent, rigid: jnp.where(is_trunk, bent, rigid), places_cm)
-    return fields.distance(physique.fields_cm, jnp.asarray(solids), materialise(at_rest))
+    return fields.distance(geometry.fields_cm, jnp.asarray(solids), materialise(at_rest))
 
 
 def _straighten(skin: Skin, joints: Rigid, places_cm: Vec3) -> Vec3:

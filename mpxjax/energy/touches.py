@@ -7,7 +7,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy import surface
 from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import SKIN
@@ -45,11 +45,11 @@ def reach_cm(gap_cm: Array) -> Array:
     return _HELD_CM + _RELEASE * jax.nn.relu(gap_cm - _TOUCHING_CM)
 
 
-def find_touches(physique: Physique, joints: Rigid) -> Touches:
+def find_touches(geometry: BodyGeometry, joints: Rigid) -> Touches:
     probes = SKIN[_CAN_TOUCH]
 
     def nearest(tile: Rigid) -> tuple[Array, Array]:
-        depth, point = surface.greatest_with_index(probes.depths_cm(physique, tile), 1)
+        depth, point = surface.greatest_with_index(probes.depths_cm(geometry, tile), 1)
         return depth[:, 0], point[:, 0]
 
     depths, points = map_tiles(nearest, joints)
@@ -58,22 +58,22 @@ def find_touches(physique: Physique, joints: Rigid) -> Touches:
     movers, obstacles = jnp.asarray(found.movers), jnp.asarray(found.obstacles)
     points = jnp.take_along_axis(points, chosen, 0)
     touches = Touches(movers, obstacles, points, Vec3(depths, depths, depths), reach_cm(-depths))
-    touched = _on_surface(physique, joints, obstacles, touching_cm(physique, joints, touches))
-    corner, spacing = _grids(physique, obstacles)
+    touched = _on_surface(geometry, joints, obstacles, touching_cm(geometry, joints, touches))
+    corner, spacing = _grids(geometry, obstacles)
     return touches.replace(cells=(touched - corner).map(jnp.divide, spacing))
 
 
-def touched_places_cm(physique: Physique, joints: Rigid, touches: Touches) -> Vec3:
+def touched_places_cm(geometry: BodyGeometry, joints: Rigid, touches: Touches) -> Vec3:
     """The places on this body's skin that the source's correspond to, in the obstacles' frames."""
-    corner, spacing = _grids(physique, touches.obstacles)
+    corner, spacing = _grids(geometry, touches.obstacles)
     scaled = corner + touches.cells.map(jnp.multiply, spacing)
-    return _on_surface(physique, joints, touches.obstacles, scaled)
+    return _on_surface(geometry, joints, touches.obstacles, scaled)
 
 
-def touching_cm(physique: Physique, joints: Rigid, touches: Touches) -> Vec3:
+def touching_cm(geometry: BodyGeometry, joints: Rigid, touches: Touches) -> Vec3:
     """The touching points in their obstacles' frames."""
     mover, obstacle = carriers(joints, touches)
-    points = Vec3.from_array(physique.skin.points_cm)[touches.movers, touches.points]
+    points = Vec3.from_array(geometry.skin.points_cm)[touches.movers, touches.points]
     world = materialise(mover.apply(materialise(points)) - obstacle.origin)
     return materialise(obstacle.rotation.inverse().rotate(world))
 
@@ -91,16 +91,16 @@ def carriers(joints: Rigid, touches: Touches) -> tuple[Rigid, Rigid]:
     return materialise((pick(touches.movers), pick(touches.obstacles)))
 
 
-def _on_surface(physique: Physique, joints: Rigid, solids: Array, places_cm: Vec3) -> Vec3:
+def _on_surface(geometry: BodyGeometry, joints: Rigid, solids: Array, places_cm: Vec3) -> Vec3:
     def step(_: Array, places: Vec3) -> Vec3:
         distance, normal = with_slope(
-            lambda at: surface.solid_distance_cm(physique, joints, solids, at), places
+            lambda at: surface.solid_distance_cm(geometry, joints, solids, at), places
         )
         return places - normal * (distance / jnp.maximum(normal.squared_norm(), 0.5))
 
     return jax.lax.fori_loop(0, 2, step, places_cm)
 
 
-def _grids(physique: Physique, solids: Array) -> tuple[Vec3, Vec3]:
-    fields = physique.fields_cm
+def _grids(geometry: BodyGeometry, solids: Array) -> tuple[Vec3, Vec3]:
+    fields = geometry.fields_cm
     return Vec3.from_array(fields.corners)[solids], Vec3.from_array(fields.spacings)[solids]

@@ -87,7 +87,7 @@ def make_clip(
 
 def clip_of(motion: Motion, body: Body, name: str, body_origin: str, labels: Labels) -> Clip:
     moving = motion.without_t_pose()
-    support = find_support(pose_body(body.physique, moving.rotations, moving.root), motion.fps)
+    support = find_support(pose_body(body.geometry, moving.rotations, moving.root), motion.fps)
     support = jax.tree.map(
         lambda leaf: np.insert(leaf, [0] * motion.t_poses, False, axis=0) if leaf.ndim else leaf,
         support,

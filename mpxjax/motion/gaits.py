@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from mpxjax.body import anatomy
 from mpxjax.body.body import Body
-from mpxjax.body.physique import CM_PER_M
+from mpxjax.body.geometry import CM_PER_M
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP
 from mpxjax.motion.motion import Motion, as_motion
 
@@ -128,7 +128,7 @@ def _foot(gait: Gait, body: Body, foot: int, cycles: Cycles) -> tuple[Path, Rota
 
     airborne = np.clip((phase - stance) / (1 - stance), 0, 1)
     progress = airborne**2 * (3 - 2 * airborne)
-    corners = np.asarray(body.physique.sole_corners_cm[foot], np.float64) / CM_PER_M
+    corners = np.asarray(body.geometry.sole_corners_cm[foot], np.float64) / CM_PER_M
     heel, tip = corners[corners[:, 2].argmin()], corners[corners[:, 2].argmax()]
     pivot = heel + ((phase > 0.4 * stance) * (1 - progress))[:, None] * (tip - heel)
     flat_ankle = np.stack(

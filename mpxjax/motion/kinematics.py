@@ -7,7 +7,7 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import CM_PER_M, Physique
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from smplx_jax import PARENTS
 
 Rotations = Float[np.ndarray, "frame joint 3"]
@@ -33,12 +33,12 @@ def to_vectors(matrices: Float[np.ndarray, "*shape 3 3"]) -> Float[np.ndarray, "
 class Posed:
     """A body in motion, in metres."""
 
-    physique: Physique
+    geometry: BodyGeometry
     orientations: Float[np.ndarray, "frame joint 3 3"]
     joints: Float[np.ndarray, "frame joint 3"]
 
     def sole_corners(self) -> Float[np.ndarray, "frame foot corner 3"]:
-        local = np.asarray(self.physique.sole_corners_cm) / CM_PER_M
+        local = np.asarray(self.geometry.sole_corners_cm) / CM_PER_M
         turned = np.einsum("tfab,fcb->tfca", self.orientations[:, anatomy.ANKLES], local)
         return self.joints[:, anatomy.ANKLES, None] + turned
 
@@ -48,7 +48,7 @@ class Posed:
         return np.minimum(soles, self.lowest_of_blocks(axis).min(1))
 
     def lowest_of_blocks(self, axis: int = UP) -> Float[np.ndarray, "frame block"]:
-        points = np.asarray(self.physique.query_points_cm) / CM_PER_M
+        points = np.asarray(self.geometry.query_points_cm) / CM_PER_M
         heights = [
             self.joints[:, carrier, axis] + (self.orientations[:, carrier, axis] @ block.T).min(1)
             for carrier, block in zip(anatomy.BLOCK_CARRIERS, points, strict=True)
@@ -56,9 +56,9 @@ class Posed:
         return np.stack(heights, axis=1)
 
 
-def pose_body(physique: Physique, rotations: Rotations, root: RootPath) -> Posed:
-    bones = np.asarray(physique.bones_cm) / CM_PER_M
-    return Posed(physique, *_chain(bones, rotations[:, : anatomy.BODY_JOINTS], root))
+def pose_body(geometry: BodyGeometry, rotations: Rotations, root: RootPath) -> Posed:
+    bones = np.asarray(geometry.bones_cm) / CM_PER_M
+    return Posed(geometry, *_chain(bones, rotations[:, : anatomy.BODY_JOINTS], root))
 
 
 def pose_skeleton(

@@ -20,7 +20,7 @@ def scale_of_performer(mean_body: Posed, fps: float) -> float | None:
     support = find_support(mean_body, fps)
     pelvis = mean_body.joints[:, PELVIS]
     over_soles = pelvis[:, UP] - support.floor
-    hip_height = float(mean_body.physique.measures.hip_height_m)
+    hip_height = float(mean_body.geometry.measures.hip_height_m)
     standing = np.asarray(support.grounded & (over_soles > _STANDING_FRACTION * hip_height))
     if not standing.any():
         return None

@@ -41,7 +41,7 @@ class Support(struct.PyTreeNode):
 
 
 def find_support(posed: Posed, fps: float) -> Support:
-    size = float(posed.physique.measures.leg_m) / _REFERENCE_LEG_M
+    size = float(posed.geometry.measures.leg_m) / _REFERENCE_LEG_M
     corners, lowest = posed.sole_corners() / size, posed.lowest() / size
     soles = corners[..., UP].min((1, 2))
     pelvis = posed.joints[:, anatomy.PELVIS, UP] / size

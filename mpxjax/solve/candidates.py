@@ -93,20 +93,20 @@ def _search_tile(
     joints: Rigid,
     mask: Float[Array, "frame"],
 ) -> Candidates:
-    physique, every = problem.physique, budget.probes
+    geometry, every = problem.geometry, budget.probes
     # Farthest-point order makes the first few points an even cover. Frames cannot be thinned
     # instead: a running foot passes the other shank within two of them.
-    few = every.places_cm(joints, every.points_cm(physique)[:, : budget.ranking_points, None])
+    few = every.places_cm(joints, every.points_cm(geometry)[:, : budget.ranking_points, None])
     solids = jnp.asarray(every.obstacles)[:, None, None]
-    rough = materialise(-fields.rough_distance(physique.fields_cm, solids, few)).max(1)
+    rough = materialise(-fields.rough_distance(geometry.fields_cm, solids, few)).max(1)
     nearness = jnp.where(mask[None] > 0, rough, -jnp.inf).max(1) - allowance_cm
     _, chosen = jax.lax.top_k(nearness, budget.pairs)
     near = every[chosen]
 
-    _, deepest = surface.greatest_with_index(near.depths_cm(physique, joints), budget.points)
-    points = materialise(near.points_cm(physique)[jnp.arange(budget.pairs)[:, None, None], deepest])
+    _, deepest = surface.greatest_with_index(near.depths_cm(geometry, joints), budget.points)
+    points = materialise(near.points_cm(geometry)[jnp.arange(budget.pairs)[:, None, None], deepest])
     places = near.places_cm(joints, points)
-    distances, normals = with_slope(lambda at: near.distance_cm(physique, joints, at), places)
+    distances, normals = with_slope(lambda at: near.distance_cm(geometry, joints, at), places)
     offsets = normals.dot(places) - distances - allowance_cm[chosen, None, None]
     contacts = Contact(points, normals, offsets)
     return Candidates(*near.carriers, tuple(contacts[:, i : i + 1] for i in range(budget.points)))

@@ -16,7 +16,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from mpxjax.body import anatomy
-from mpxjax.body.physique import CM_PER_M
+from mpxjax.body.geometry import CM_PER_M
 from mpxjax.energy import refined, touches
 from mpxjax.energy.frames import TILE_FRAMES
 from mpxjax.energy.objective import Weights
@@ -132,7 +132,7 @@ def _springs(
 
     if local.planes is not None:
         held, planes = _at(frames, (problem.source.habits.touches, local.planes))
-        places = touches.touching_cm(problem.physique, joints, held)
+        places = touches.touching_cm(problem.geometry, joints, held)
         obstacle = touches.carriers(joints, held)[1]
         opening = planes.normal.dot(places) - planes.offset_cm - held.reach_cm
         table = jnp.asarray(anatomy.SOLID_CARRIERS)

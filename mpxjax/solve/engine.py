@@ -85,7 +85,7 @@ def retarget_pairs(
 
 def analyse_clip(clip: Clip, padded: Padded, runner: Runner) -> Source:
     alone = runner.on_first_device()
-    inputs = alone.stack([(padded.take, clip.body.physique, clip.fps)])
+    inputs = alone.stack([(padded.take, clip.body.geometry, clip.fps)])
     return alone.unstack(alone.run(analyse, inputs, knot_frames=knot_frames(clip.fps)), [0])[0]
 
 
@@ -179,16 +179,16 @@ def attempt(
 ) -> list[Outcome]:
     """The host only queues the stages. Nothing comes back from a device until the last has run."""
     seated = runner.seat([job.body.name for job, _ in batch])
-    pairs = [(analysed.source.result(), job.body.physique) for job, analysed in batch]
-    sources, physiques = runner.stack([pairs[pair] for pair in seated])
+    pairs = [(analysed.source.result(), job.body.geometry) for job, analysed in batch]
+    sources, geometries = runner.stack([pairs[pair] for pair in seated])
     windows, starts = batch[0][1].windows, batch[0][1].starts
-    problems, knots = runner.run(program.prepare, (sources, physiques), method.lean_slopes)
+    problems, knots = runner.run(program.prepare, (sources, geometries), method.lean_slopes)
     for start in starts:
         window, state = runner.run(program.cut, (problems,), start, schedule, windows=windows)
-        inputs = window, physiques, state
+        inputs = window, geometries, state
         state = runner.run(program.descend, inputs, method.weights, schedule, _UNTIL_DONE)
         knots = runner.run(program.join, (knots, state.knots), start, windows=windows)
-    outcomes = runner.run(program.finish, (problems, physiques, knots), method.settles_feet)
+    outcomes = runner.run(program.finish, (problems, geometries, knots), method.settles_feet)
     return runner.unstack(outcomes, map(seated.index, range(len(batch))))
 
 

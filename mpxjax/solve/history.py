@@ -19,21 +19,21 @@ def weighted_residuals(
     All windows advance together, one run of steps at a time.
     """
     runner, weights, schedule = first_device(), method.weights, method.schedule
-    source, physique = runner.stack(
-        [(engine.analyse_clip(clip, pad(clip.take), runner), body.physique)]
+    source, geometry = runner.stack(
+        [(engine.analyse_clip(clip, pad(clip.take), runner), body.geometry)]
     )
-    problem, knots = runner.run(program.prepare, (source, physique), method.lean_slopes)
+    problem, knots = runner.run(program.prepare, (source, geometry), method.lean_slopes)
     windows, starts = engine.windows_of(clip, method)
     cuts = {at: runner.run(program.cut, (problem,), at, schedule, windows=windows) for at in starts}
 
     def record() -> dict[str, np.ndarray]:
-        measured = runner.run(program.residuals, (problem, physique, knots), weights)
+        measured = runner.run(program.residuals, (problem, geometry, knots), weights)
         return runner.unstack(measured, [0])[0]
 
     records = [record()]
     while not all(np.all(state.done) for _, state in cuts.values()):
         for start, (window, state) in cuts.items():
-            inputs = window, physique, state
+            inputs = window, geometry, state
             state = runner.run(program.descend, inputs, weights, schedule, len(records))
             knots = runner.run(program.join, (knots, state.knots), start, windows=windows)
             cuts[start] = window, state

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from mpxjax.body.physique import CM_PER_M
+from mpxjax.body.geometry import CM_PER_M
 from mpxjax.energy.posing import Pose, corrected_pose, sample_spline, zero_controls
 from mpxjax.energy.problem import Problem
 from mpxjax.geometry.rotations import Quat

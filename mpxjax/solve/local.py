@@ -74,7 +74,7 @@ def local_terms(problem: Problem, weights: Weights, local: Local, pose: Pose) ->
         known["floor"] = refined.floor_of(problem, heights)
         known["resting"] = refined.resting_of(problem, heights)
     if local.planes is not None:
-        points = touches.touching_cm(problem.physique, pose.joints, problem.source.habits.touches)
+        points = touches.touching_cm(problem.geometry, pose.joints, problem.source.habits.touches)
         gaps = local.planes.normal.dot(points) - local.planes.offset_cm
         known["touch"] = refined.touch_of(problem, gaps, (points - problem.aims.touched_cm).norm())
     return {name: known[name] if name in known else TERMS[name](problem, pose) for name in weights}
@@ -86,7 +86,7 @@ def local_energy(problem: Problem, weights: Weights, local: Local, pose: Pose) -
 
 
 def _lowest(problem: Problem, pose: Pose) -> Lowest:
-    skin = problem.physique.skin
+    skin = problem.geometry.skin
     depths, chosen = map_tiles(
         lambda tile: surface.greatest_with_index(-surface.skin_along(skin, tile, 2), 2), pose.joints
     )
@@ -100,9 +100,9 @@ def _lowest(problem: Problem, pose: Pose) -> Lowest:
 
 
 def _planes(problem: Problem, pose: Pose) -> Planes:
-    physique, held = problem.physique, problem.source.habits.touches
-    points = touches.touching_cm(physique, pose.joints, held)
+    geometry, held = problem.geometry, problem.source.habits.touches
+    points = touches.touching_cm(geometry, pose.joints, held)
     gaps, normals = with_slope(
-        lambda at: surface.solid_distance_cm(physique, pose.joints, held.obstacles, at), points
+        lambda at: surface.solid_distance_cm(geometry, pose.joints, held.obstacles, at), points
     )
     return Planes(normals, normals.dot(points) - gaps)

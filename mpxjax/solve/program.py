@@ -11,7 +11,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from mpxjax.body.anatomy import BODY_JOINTS
-from mpxjax.body.physique import Physique
+from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.objective import TERMS, Weights
 from mpxjax.energy.posing import corrected_pose
 from mpxjax.energy.problem import LeanSlopes, Problem, adapt
@@ -32,9 +32,11 @@ class Outcome(struct.PyTreeNode):
     quality: dict[str, Float[Array, ""]]
 
 
-def prepare(source: Source, physique: Physique, lean_slopes: LeanSlopes) -> tuple[Problem, Knots]:
-    problem = adapt(source, physique, lean_slopes)
-    return problem.replace(physique=None), zero_knots(problem)
+def prepare(
+    source: Source, geometry: BodyGeometry, lean_slopes: LeanSlopes
+) -> tuple[Problem, Knots]:
+    problem = adapt(source, geometry, lean_slopes)
+    return problem.replace(geometry=None), zero_knots(problem)
 
 
 def cut(
@@ -46,22 +48,24 @@ def cut(
 
 def descend(
     window: Problem,
-    physique: Physique,
+    geometry: BodyGeometry,
     state: State,
     weights: Weights,
     schedule: Schedule,
     most_runs: int,
 ) -> State:
-    return descent.descend(window.replace(physique=physique), state, weights, schedule, most_runs)
+    return descent.descend(window.replace(geometry=geometry), state, weights, schedule, most_runs)
 
 
 def join(whole: Knots, window: Knots, start: Int[Array, ""], *, windows: Windows) -> Knots:
     return windows.join(whole, window, start)
 
 
-def finish(problem: Problem, physique: Physique, knots: Knots, settles: Bool[Array, ""]) -> Outcome:
+def finish(
+    problem: Problem, geometry: BodyGeometry, knots: Knots, settles: Bool[Array, ""]
+) -> Outcome:
     """The geometric copy and the optimised motion, stacked in that order on a new first axis."""
-    problem = problem.replace(physique=physique)
+    problem = problem.replace(geometry=geometry)
     smooth = pose_of(problem, knots)
     corrections = smooth.corrections_rad.map(
         lambda plain, settled: jnp.where(settles, settled, plain), settle(problem, smooth)
@@ -85,9 +89,9 @@ def finish(problem: Problem, physique: Physique, knots: Knots, settles: Bool[Arr
 
 
 def residuals(
-    problem: Problem, physique: Physique, knots: Knots, weights: Weights
+    problem: Problem, geometry: BodyGeometry, knots: Knots, weights: Weights
 ) -> dict[str, Float[Array, ""]]:
     """Each exact term times its weight. A solve has no use for this stage."""
-    problem = problem.replace(physique=physique)
+    problem = problem.replace(geometry=geometry)
     pose = pose_of(problem, knots)
     return {name: TERMS[name](problem, pose) * weight for name, weight in weights.items()}

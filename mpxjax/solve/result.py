@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from mpxjax.body.anatomy import CORRECTED_JOINTS, PELVIS
 from mpxjax.body.body import Body
+from mpxjax.body.geometry import CM_PER_M
 from mpxjax.body.model import BETA_COUNT, SAME_BETAS
-from mpxjax.body.physique import CM_PER_M
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.kinematics import pose_body
 from mpxjax.solve.padding import Padded
@@ -54,7 +54,7 @@ def is_own_body(clip: Clip, body: Body) -> bool:
 
 def unchanged(clip: Clip, body: Body) -> Result:
     rotations = np.array(clip.rotations)
-    joints = pose_body(body.physique, rotations, np.asarray(clip.root)).joints
+    joints = pose_body(body.geometry, rotations, np.asarray(clip.root)).joints
     return Result(clip, body, "source", rotations, joints, {}, {})
 
 

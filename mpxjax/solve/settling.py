@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES
-from mpxjax.body.physique import CM_PER_M
+from mpxjax.body.geometry import CM_PER_M
 from mpxjax.energy import footwork
 from mpxjax.energy.posing import Pose
 from mpxjax.energy.problem import Problem
@@ -25,7 +25,7 @@ def settle(problem: Problem, pose: Pose) -> Vec3:
     """The (joint, frame) corrections that move each foot by its settling shift, unturned."""
     source, joints = problem.source, pose.joints
     feet = footwork.read_feet(
-        problem.physique.skin, source.timeline, joints, source.habits.footwork
+        problem.geometry.skin, source.timeline, joints, source.habits.footwork
     )
     shift = footwork.settling_shift_cm(source.habits.footwork, source.timeline, feet)
     hip, knee, ankle = materialise(tuple(joints[level] for level in (HIPS, KNEES, ANKLES)))
@@ -33,7 +33,7 @@ def settle(problem: Problem, pose: Pose) -> Vec3:
     leg, shank = ankle.origin - hip.origin, ankle.origin - knee.origin
     hinge = knee.rotation.rotate(Vec3.from_array(jnp.eye(3, dtype=leg.x.dtype)[0]))
     flexing = hinge.cross(shank)
-    pull = _pull(leg, flexing, shift, CM_PER_M * problem.physique.measures.leg_m)
+    pull = _pull(leg, flexing, shift, CM_PER_M * problem.geometry.measures.leg_m)
     swing, flexion = leg.cross(pull), hinge * flexing.dot(pull)
 
     # The turns are small, so those about the world's axes add up along the leg.

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mpxjax.analysis.gait import regression
-from mpxjax.analysis.gait.attribution import Association, fitted_on
-from mpxjax.analysis.gait.study import Findings
-from mpxjax.body.physique import CM_PER_M
+from mpxjax.body.geometry import CM_PER_M
+from mpxjax.gait import regression
+from mpxjax.gait.attribution import Association, fitted_on
+from mpxjax.gait.study import Findings
 
 _BLUE, _QUARTILES = "#3b76b8", 4
 _TITLES = {"lean_forward": "Forward lean", "lean_side": "Side lean"}

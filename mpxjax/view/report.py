@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mpxjax.dataset.access import Columns
-from mpxjax.dataset.stored import StoredOutput
 from mpxjax.solve.history import weighted_residuals
 from mpxjax.solve.method import choose_method
+from mpxjax.store.access import Columns
+from mpxjax.store.stored import StoredOutput
 from mpxjax.view import charts, summary
 
 _WORST_CLIPS = 20

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from mpxjax.body import anatomy
 from mpxjax.body.body import Body
-from mpxjax.body.physique import CM_PER_M, QUERY_POINTS, Physique
+from mpxjax.body.geometry import CM_PER_M, QUERY_POINTS, BodyGeometry
 from mpxjax.energy import published
 from mpxjax.energy.frames import map_tiles
 from mpxjax.energy.overlap import BLOCKS, both_ways
@@ -68,10 +68,10 @@ def figures(results: Sequence[Result]) -> list[Figure]:
         order = np.zeros(len(padded.take.mask), int)
         order[padded.places] = np.arange(clip.frames)
         given = np.zeros((clip.frames, 3)) if root is None else root - padded.origin_m
-        inputs = source, body.physique, rotations[order], given[order]
-        sources, physiques, *motion = runner.stack([inputs])
-        problems, _ = runner.run(program.prepare, (sources, physiques), LEAN_SLOPES)
-        batch = runner.run(_measure, (problems, physiques, *motion), root is None)
+        inputs = source, body.geometry, rotations[order], given[order]
+        sources, geometries, *motion = runner.stack([inputs])
+        problems, _ = runner.run(program.prepare, (sources, geometries), LEAN_SLOPES)
+        batch = runner.run(_measure, (problems, geometries, *motion), root is None)
         (measured,) = runner.unstack(batch, [0])
         arrays = {
             name: np.asarray(values, np.float64)[padded.places] for name, values in measured.items()
@@ -85,7 +85,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
             planted=np.asarray(clip.take.support.planted),
             sole_corners=arrays["sole_corners"] + padded.origin_m,
             zero_moment_point=(arrays["centre"] + padded.origin_m)[:, :2],
-            support_radius=float(published.support_radius_cm(body.physique)) / CM_PER_M,
+            support_radius=float(published.support_radius_cm(body.geometry)) / CM_PER_M,
             imbalance_cm=arrays["imbalance_cm"],
             point_excess_cm=arrays["point_excess_cm"],
         )
@@ -110,29 +110,29 @@ def nearest_query_points(body: Body) -> Int[np.ndarray, "vertex"]:
     blocks = (np.asarray(body.model.arrays.weights) @ membership).argmax(1)
     nearest = np.zeros(len(vertices), int)
     for block, carrier in enumerate(anatomy.BLOCK_CARRIERS):
-        points = body.physique.query_points_cm[block] / CM_PER_M + body.rest_joints[carrier]
+        points = body.geometry.query_points_cm[block] / CM_PER_M + body.rest_joints[carrier]
         own = blocks == block
         nearest[own] = block * QUERY_POINTS + KDTree(points).query(vertices[own])[1]
     return nearest
 
 
 def _measure(
-    problem: Problem, physique: Physique, rotations: Array, root: Array, is_copy: Array
+    problem: Problem, geometry: BodyGeometry, rotations: Array, root: Array, is_copy: Array
 ) -> dict[str, Array]:
-    problem = problem.replace(physique=physique)
+    problem = problem.replace(geometry=geometry)
     root = jnp.where(is_copy, problem.copy_root, root)
     placed = pose(problem, rotations, root)
     allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
 
     def deepest_of_each_point(joints: Rigid) -> Array:
-        excess = jnp.maximum(BLOCKS.depths_cm(physique, joints) - allowance_cm, 0.0)
+        excess = jnp.maximum(BLOCKS.depths_cm(geometry, joints) - allowance_cm, 0.0)
         return jax.ops.segment_max(excess, anatomy.MOVERS, len(anatomy.BLOCK_NAMES))
 
     excess = map_tiles(deepest_of_each_point, placed.joints).reshape(-1, len(root))
     return {
         "root": root,
         "sole_corners": jnp.moveaxis(placed.sole_corners_cm.to_array(), 2, 0) / CM_PER_M,
-        "centre": centre_of_mass_cm(physique, placed).to_array() / CM_PER_M,
+        "centre": centre_of_mass_cm(geometry, placed).to_array() / CM_PER_M,
         "imbalance_cm": published.imbalance_cm(problem, placed),
         "point_excess_cm": (excess * problem.frame_mask[None]).T,
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mpxjax.formats.files import whole_file
+from mpxjax.io.files import whole_file
 from mpxjax.view.lineup import TINT_CM, Lineup
 from mpxjax.view.scene import Figure
 

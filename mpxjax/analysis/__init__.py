@@ -1,1 +1,0 @@
-"""Measures of finished motion, taken on the skinned mesh."""

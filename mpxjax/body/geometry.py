@@ -1,0 +1,115 @@
+"""All that the energy knows of a body: skeleton, rigid blocks and feet, in centimetres."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from mpxjax._errors import InputError
+from mpxjax.body import anatomy
+from mpxjax.body.measures import DENSITY_KG_M3, Measures, measure
+from mpxjax.body.model import REST_UP, Betas, BodyModel
+from mpxjax.body.skin import Skin, build_skin
+from mpxjax.geometry import fields, mesh
+from mpxjax.geometry.arrays import Values
+from mpxjax.geometry.vectors import Vec3
+from mpxjax.geometry.voxelise import voxelise
+from smplx_jax import PARENTS
+
+CM_PER_M = 100.0
+QUERY_POINTS = 64
+
+_SOLE_THICKNESS = 0.07
+"""Vertices this far above a foot's lowest, as a fraction of its length, make up the sole."""
+
+
+class BodyGeometry(struct.PyTreeNode):
+    """Arrays alone, so that any two can be stacked. A block's frame is its carrier joint's."""
+
+    measures: Measures
+    bones_cm: Float[Values, "joint 3"]
+    """From each corrected joint's parent to the joint, at rest. Zero for the pelvis."""
+    fields_cm: fields.Fields
+    """The signed distance of each block, and then of the trunk."""
+    query_points_cm: Float[Values, "block point 3"]
+    """Points spread over each block's skin."""
+    masses_kg: Float[Values, "block"]
+    centres_cm: Float[Values, "block 3"]
+    """Each block's centre of mass."""
+    rest_overlap_cm: Float[Values, "pair"]
+    """How deep each pair of blocks overlaps in the rest pose; negative if they are apart."""
+    sole_corners_cm: Float[Values, "foot corner 3"]
+    """Two at the heel, then two at the toes, at sole height in the foot's frame."""
+    foot_length_cm: Float[Values, ""]
+    skin: Skin
+
+
+def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
+    """Cuts the rest pose into blocks. It takes about a second, so callers cache it."""
+    vertices, joints = (CM_PER_M * rest for rest in model.rest_pose(betas))
+    carriers = joints[anatomy.BLOCK_CARRIERS]
+    grids, skins, volumes, centres = [], [], [], []
+    for name, shell, carrier in zip(anatomy.BLOCK_NAMES, model.block_shells, carriers, strict=True):
+        solid = shell.solid(vertices - carrier)
+        volume, centre = mesh.volume_and_centroid(solid)
+        if volume <= 0:
+            raise InputError(f"these betas turn the {name} inside out. Use smaller ones.")
+        grids.append(voxelise(solid, len(shell.faces)))
+        skins.append(vertices[np.unique(shell.faces)] - carrier)
+        volumes.append(volume)
+        centres.append(centre)
+
+    trunk = model.trunk_shell.solid(vertices - joints[anatomy.SOLID_CARRIERS[anatomy.TRUNK]])
+    grids.append(voxelise(trunk, len(model.trunk_shell.faces)))
+    block_fields = jax.tree.map(lambda *parts: np.stack(parts), *grids)
+    points = np.stack([skin[mesh.spread(skin, QUERY_POINTS)] for skin in skins])
+    corners, lengths = zip(*(_sole(skins[foot]) for foot in anatomy.FOOT_BLOCKS), strict=True)
+    parents = np.maximum(PARENTS, 0)
+    geometry = BodyGeometry(
+        measures=measure(model, betas),
+        bones_cm=(joints - joints[parents])[: anatomy.CORRECTED_JOINTS],
+        fields_cm=block_fields,
+        query_points_cm=points,
+        masses_kg=np.array(volumes) * DENSITY_KG_M3 / CM_PER_M**3,
+        centres_cm=np.stack(centres),
+        rest_overlap_cm=_rest_overlap(block_fields, points, carriers),
+        sole_corners_cm=np.stack(corners),
+        foot_length_cm=np.asarray(np.mean(lengths)),
+        skin=build_skin(model, vertices, joints),
+    )
+    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), geometry)
+
+
+def _sole(foot: mesh.Vertices) -> tuple[Float[np.ndarray, "corner 3"], float]:
+    """A foot's four corners and its length.
+
+    The corners are the sole's own extreme vertices along its diagonals. Those of a bounding box lie
+    outside the foot, and would hold it above the floor whenever it tilts.
+    """
+    outline = np.delete(foot, REST_UP, axis=1)
+    ahead = np.linalg.eigh(np.cov(outline.T))[1][:, -1]
+    ahead *= np.sign(ahead[1])
+    across = np.array([ahead[1], -ahead[0]])
+    length = np.ptp(outline @ ahead)
+
+    lowest = foot[:, REST_UP].min()
+    on_sole = foot[:, REST_UP] < lowest + _SOLE_THICKNESS * length
+    diagonals = np.array([end * ahead + side * across for end in (-1, 1) for side in (-1, 1)])
+    corners = foot[on_sole][(outline[on_sole] @ diagonals.T).argmax(0)]
+    corners[:, REST_UP] = lowest
+    return corners, float(length)
+
+
+@jax.jit
+def _rest_overlap(
+    block_fields: fields.Fields,
+    points: Float[Array, "block point 3"],
+    carriers: Float[Array, "block 3"],
+) -> Float[Array, "pair"]:
+    movers, obstacles = anatomy.MOVERS, anatomy.OBSTACLES
+    probes = points[movers] + (carriers[movers] - carriers[obstacles])[:, None]
+    depths = -fields.distance(
+        block_fields, jnp.asarray(obstacles)[:, None], Vec3.from_array(probes)
+    )
+    return depths.max(1).reshape(2, -1).max(0)

@@ -1,1 +1,0 @@
-"""Many clips on many bodies: the plan, its shards, and the output folder."""

@@ -1,0 +1,1 @@
+"""The mesh judge, which shares nothing with the solver on purpose."""

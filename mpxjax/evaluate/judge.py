@@ -1,0 +1,173 @@
+"""Scores a motion on the skinned mesh. docs/evaluate.md defines each measure.
+
+It shares no blocks, fields, query points, sole corners or contact flags with the solver, so that
+the solver's blind spots are not its own.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from mpxjax._errors import InputError
+from mpxjax.body.anatomy import BODY_JOINTS, CORRECTED_JOINTS
+from mpxjax.body.body import Body
+from mpxjax.evaluate import footing, parts, touching
+from mpxjax.evaluate.skinning import Figure
+from mpxjax.motion.clip import Clip
+from mpxjax.motion.kinematics import RootPath, Rotations, to_vectors
+
+MEASURES = (
+    *("penetration_cm", "floor_cm", "hover_cm", "slide_cm", "contacts_kept", "contacts"),
+    *("jitter", "jitter_ratio", "change_deg", "root_change_cm"),
+)
+RATE_HZ = 30.0
+_LEAST_JITTER_CM = 0.01
+"""Added to both sides of the ratio, so that a still joint does not divide by zero."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Reference:
+    """What the judge takes from a source. Its frames are counted without a leading T-pose."""
+
+    clip: Clip
+    real: Int[np.ndarray, "frame"]
+    """The clip's own numbers for those frames."""
+    root: RootPath
+    """The source's pelvis in all of the clip's frames, over a floor at zero."""
+    rate_hz: float
+    """Of the frames that are judged."""
+    stance: footing.Stance
+    contacts: touching.Contacts
+
+
+@dataclasses.dataclass(frozen=True)
+class Series:
+    """The measures frame by frame. Frames are the clip's own numbers; parts index `parts.NAMES`."""
+
+    real_frames: Int[np.ndarray, "real"]
+    floor_cm: Float[np.ndarray, "real"]
+    lowest_part: Int[np.ndarray, "real"]
+
+    frames: Int[np.ndarray, "frame"]
+    """About 30 a second."""
+    hover_cm: Float[np.ndarray, "frame foot"]
+    """NaN where the foot is not planted."""
+    slide_cm: Float[np.ndarray, "frame foot"]
+    """To the next frame. NaN unless the foot is planted in both."""
+    jitter: Float[np.ndarray, "frame-2 joint"]
+    copy_jitter: Float[np.ndarray, "frame-2 joint"]
+    change_deg: Float[np.ndarray, "frame joint"]
+    root_change_cm: Float[np.ndarray, "frame"]
+
+    searched_frames: Int[np.ndarray, "searched"]
+    """`frames`, thinned by the stride."""
+    penetration_cm: Float[np.ndarray, "searched"]
+    penetration_parts: Int[np.ndarray, "searched 2"]
+    """The limb and the part that it is in, or −1 twice."""
+    contacts: Int[np.ndarray, "contact 3"]
+    """The frame, the limb and the other part of each self-contact of the source."""
+    kept: Bool[np.ndarray, "contact"]
+
+    def scores(self) -> dict[str, float]:
+        """Each of `MEASURES`. One that has nothing to measure is NaN."""
+        ratio = math.nan
+        if len(self.jitter):
+            ours, copys = (j.mean(0) + _LEAST_JITTER_CM for j in (self.jitter, self.copy_jitter))
+            ratio = float((ours / copys).max())
+        return {
+            "penetration_cm": _mean(self.penetration_cm),
+            "floor_cm": float(self.floor_cm.max()),
+            "hover_cm": _mean(self.hover_cm),
+            "slide_cm": _mean(self.slide_cm),
+            "contacts_kept": _mean(self.kept),
+            "contacts": float(len(self.kept)),
+            "jitter": _mean(self.jitter),
+            "jitter_ratio": ratio,
+            "change_deg": _mean(self.change_deg),
+            "root_change_cm": _mean(self.root_change_cm),
+        }
+
+
+def study(clip: Clip, stride: int = 1) -> Reference:
+    """Finds the source's planted feet and self-contacts, once for all bodies.
+
+    With a `stride`, penetration and contacts are measured in only every so many judged frames.
+    """
+    if stride < 1:
+        raise InputError(f"the stride is {stride}. Give 1 or more.")
+    real, step = np.flatnonzero(clip.take.mask), max(1, round(clip.fps / RATE_HZ))
+    root = np.asarray(clip.root) - [0.0, 0.0, float(clip.take.support.floor)]
+    source = Figure(clip.body, np.asarray(clip.rotations)[real], root[real])
+    frames, rate_hz = np.arange(0, len(real), step), clip.fps / step
+    stance = footing.find_stance(source, frames, rate_hz)
+    contacts = touching.find_contacts(source, frames[::stride])
+    return Reference(clip, real, root, rate_hz, stance, contacts)
+
+
+def series(
+    reference: Reference, body: Body, rotations: Rotations, root: RootPath, copy_root: RootPath
+) -> Series:
+    """Measures a motion of `body` that is frame for frame with the source, over a floor at zero.
+
+    Joints that `rotations` leaves off the end, such as the fingers, are the source's.
+    """
+    clip, real, frames = reference.clip, reference.real, reference.stance.frames
+    _check(clip, body, rotations, root, copy_root)
+    source = np.asarray(clip.rotations)[real]
+    rotations = np.concatenate([np.asarray(rotations)[real], source[:, rotations.shape[1] :]], 1)
+    figure = Figure(body, rotations, np.asarray(root)[real])
+    copy = Figure(body, source[frames], np.asarray(copy_root)[real[frames]])
+
+    lowest, pace = footing.lowest_cm(figure), reference.rate_hz / RATE_HZ
+    hover = np.maximum(lowest[frames][:, parts.FEET], 0.0)
+    touches = touching.measure(figure, reference.contacts)
+    turns = copy.local[:, :CORRECTED_JOINTS].mT @ figure.local[frames, :CORRECTED_JOINTS]
+
+    def jitter(joints_cm: Float[np.ndarray, "frame joint 3"]) -> np.ndarray:
+        return np.linalg.norm(np.diff(joints_cm[:, :BODY_JOINTS], 2, axis=0), axis=-1) * pace**2
+
+    return Series(
+        real_frames=real,
+        floor_cm=np.maximum(-lowest.min(1), 0.0),
+        lowest_part=lowest.argmin(1),
+        frames=real[frames],
+        hover_cm=np.where(reference.stance.planted, hover, np.nan),
+        slide_cm=footing.slide_cm(figure, reference.stance) * pace,
+        jitter=jitter(figure.joints_cm[frames]),
+        copy_jitter=jitter(copy.joints_cm),
+        change_deg=np.degrees(np.linalg.norm(to_vectors(turns), axis=-1)),
+        root_change_cm=np.linalg.norm(figure.root_cm[frames] - copy.root_cm, axis=-1),
+        searched_frames=real[reference.contacts.frames],
+        penetration_cm=touches.depth_cm,
+        penetration_parts=touches.deepest,
+        contacts=np.column_stack([real[touches.contacts[:, 0]], touches.contacts[:, 1:]]),
+        kept=touches.kept,
+    )
+
+
+def score(
+    reference: Reference, body: Body, rotations: Rotations, root: RootPath, copy_root: RootPath
+) -> dict[str, float]:
+    """Each of `MEASURES`, for the arguments of `series`."""
+    return series(reference, body, rotations, root, copy_root).scores()
+
+
+def score_source(reference: Reference) -> dict[str, float]:
+    """The source on the performer's body, as its own copy."""
+    clip, root = reference.clip, reference.root
+    return score(reference, clip.body, np.asarray(clip.rotations), root, root)
+
+
+def _check(clip: Clip, body: Body, *motion: np.ndarray) -> None:
+    if clip.body.model.digest != body.model.digest:
+        raise InputError(f"{clip.name} and {body.name} are of two models. Load both with one.")
+    if any(len(values) != clip.frames or not np.isfinite(values).all() for values in motion):
+        raise InputError(f"{clip.name} has {clip.frames} frames. Give finite values for each.")
+
+
+def _mean(values: np.ndarray) -> float:
+    """Of the values that are not NaN."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else math.nan

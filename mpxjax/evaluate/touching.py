@@ -1,0 +1,131 @@
+"""How deep the limbs lie in the body, and whether they touch it where the source's did."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from mpxjax.evaluate import parts
+from mpxjax.evaluate.clusters import BRANCHES, LEVELS, Tree
+from mpxjax.evaluate.search import Obstacle, Skinned, Slots, joined
+from mpxjax.evaluate.skinning import Figure, Frames, in_runs
+from mpxjax.evaluate.solids import Rows
+
+TOUCH_CM = 2.0
+SAME_PLACE_CM = 10.0
+_DEPTH_TOLERANCE_CM = 0.1
+"""A cluster that could beat the deepest vertex by no more than this is left closed."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Patches:
+    """The source's contacts with one part, in one run of frames."""
+
+    rows: Int[np.ndarray, "contact"]
+    limbs: Int[np.ndarray, "contact"]
+    places: sparse.csr_array
+    """(contact, slot): one more than the place that a vertex touches, or zero if it does not."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Contacts:
+    """A source's self-contacts."""
+
+    frames: Frames
+    """The frames that were searched."""
+    patches: Mapping[tuple[int, int], _Patches]
+    """By run of frames, and part."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Touching:
+    """Parts are indices into `parts.NAMES`."""
+
+    depth_cm: Float[np.ndarray, "frame"]
+    deepest: Int[np.ndarray, "frame 2"]
+    """The limb and the part that it is in, or −1 twice."""
+    contacts: Int[np.ndarray, "contact 3"]
+    """The frame, the limb and the other part of each contact in the source."""
+    kept: Bool[np.ndarray, "contact"]
+
+
+def find_contacts(source: Figure, frames: Frames) -> Contacts:
+    patches = {}
+    for run, some in enumerate(in_runs(frames)):
+        skinned = Skinned(source, some)
+        for part in range(len(parts.NAMES)):
+            if found := _patches(Obstacle(skinned, part, TOUCH_CM), skinned.tree):
+                patches[run, part] = found
+    return Contacts(frames, patches)
+
+
+def measure(figure: Figure, contacts: Contacts) -> Touching:
+    depths: list[np.ndarray] = []
+    deepest: list[np.ndarray] = []
+    listed, kept = [np.empty((0, 3), int)], [np.empty(0, bool)]
+    for run, some in enumerate(in_runs(contacts.frames)):
+        skinned = Skinned(figure, some)
+        depths.append(np.zeros(len(some)))
+        deepest.append(np.full((len(some), 2), -1))
+        for part in range(len(parts.NAMES)):
+            patches = contacts.patches.get((run, part))
+            obstacle = Obstacle(skinned, part, TOUCH_CM if patches else 0.0)
+            depths[-1], slots = _deeper(obstacle, depths[-1])
+            rows = np.flatnonzero(slots >= 0)
+            deepest[-1][rows, 0], deepest[-1][rows, 1] = skinned.tree.limbs[slots[rows]], part
+            if patches:
+                others = np.full_like(patches.limbs, part)
+                listed.append(np.column_stack([some[patches.rows], patches.limbs, others]))
+                kept.append(_kept(obstacle, skinned, patches))
+    return Touching(*(np.concatenate(runs) for runs in (depths, deepest, listed, kept)))
+
+
+def _deeper(
+    obstacle: Obstacle, known_cm: Float[np.ndarray, "frame"]
+) -> tuple[Float[np.ndarray, "frame"], Int[np.ndarray, "frame"]]:
+    """Each frame's depth with this part counted, and the slot if it is in this part, or else −1."""
+    depths, slots = known_cm.copy(), np.full(len(known_cm), -1)
+    for found in obstacle.search(lambda _, rows, __: depths[rows] + _DEPTH_TOLERANCE_CM):
+        np.maximum.at(depths, found.rows, found.depths_cm.astype(depths.dtype))
+        best = found.only(found.depths_cm == depths[found.rows])
+        slots[best.rows] = best.slots
+    return depths, slots
+
+
+def _patches(obstacle: Obstacle, tree: Tree) -> _Patches | None:
+    search = obstacle.search(lambda _, rows, __: np.full(len(rows), -TOUCH_CM))
+    batches = [found.only(found.depths_cm >= -TOUCH_CM) for found in search]
+    if not any(len(batch.rows) for batch in batches):
+        return None
+    near = joined(batches)
+    keys = near.rows * len(parts.NAMES) + tree.limbs[near.slots]
+    keys, contacts = np.unique(keys, return_inverse=True)
+    places, *cells = (column.astype(np.int32) for column in (near.places + 1, contacts, near.slots))
+    table = sparse.csr_array((places, tuple(cells)), shape=(len(keys), len(tree.limbs)))
+    return _Patches(*np.divmod(keys, len(parts.NAMES)), table)
+
+
+def _kept(obstacle: Obstacle, skinned: Skinned, patches: _Patches) -> Bool[np.ndarray, "contact"]:
+    count = len(patches.rows)
+    # One more contact, with an empty patch, stands for the limbs that touched nothing.
+    numbers = np.full((len(skinned.frames), len(parts.NAMES)), count)
+    numbers[patches.rows, patches.limbs] = np.arange(count)
+    places = np.pad(patches.places.toarray(), ((0, 1), (0, 0)))
+    in_patch = [places > 0]
+    for _ in range(LEVELS - 1):
+        in_patch.insert(0, np.asarray(in_patch[0].reshape(count + 1, BRANCHES, -1).any(1)))
+    kept = np.zeros(count + 1, bool)
+
+    def needed(level: int, rows: Rows, slots: Slots) -> Float[np.ndarray, "point"]:
+        contacts = numbers[rows, skinned.tree.limbs[slots]]
+        return np.where(in_patch[level][contacts, slots] & ~kept[contacts], -TOUCH_CM, np.inf)
+
+    for found in obstacle.search(needed):
+        contacts = numbers[found.rows, skinned.tree.limbs[found.slots]]
+        before = places[contacts, found.slots] - 1
+        near = (before >= 0) & (found.depths_cm >= -TOUCH_CM)
+        moved_cm = obstacle.between_cm(found.rows[near], found.places[near], before[near])
+        kept[contacts[near][moved_cm <= SAME_PLACE_CM]] = True
+    return kept[:count]

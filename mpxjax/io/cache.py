@@ -1,0 +1,85 @@
+"""The per-user cache of bodies. Deleting it costs time and nothing else."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import typing
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import smplx_jax
+from mpxjax._errors import InputError
+from mpxjax.body.body import Body
+from mpxjax.body.geometry import BodyGeometry, build_geometry
+from mpxjax.body.measures import Measures, measure
+from mpxjax.body.model import BETA_COUNT, Betas, BodyModel
+from mpxjax.body.sizing import check_size
+from mpxjax.io.npz import Npz, open_npz, write_npz
+
+CACHE_VARIABLE = "MPXJAX_CACHE"
+
+Node = typing.TypeVar("Node")
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get(CACHE_VARIABLE):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpxjax"
+
+
+def cached_body(name: str, model: BodyModel, betas: Betas) -> Body:
+    """The body with these betas, rounded to float32 as every file stores them.
+
+    Raises:
+        InputError: if no human has that shape.
+    """
+    rounded = np.pad(betas, (0, max(BETA_COUNT - len(betas), 0))).astype(np.float32)
+    geometry = _geometry(model, rounded.tobytes())
+    return Body(name, model, rounded.astype(np.float64), model.rest_pose(rounded)[1], geometry)
+
+
+def checked_measures(model: BodyModel, betas: Betas) -> Measures:
+    if not (np.abs(betas) < 1e3).all():
+        raise InputError("the betas are huge or not finite. Fit the shape again.")
+    measures = measure(model, betas)
+    check_size(measures.height_m, measures.mass_kg)
+    return measures
+
+
+@functools.lru_cache(maxsize=160)
+def _geometry(model: BodyModel, float32_betas: bytes) -> BodyGeometry:
+    recipe = code_digest("geometry", "body")
+    key = hashlib.sha256(model.digest.encode() + float32_betas + recipe).hexdigest()[:32]
+    path = cache_folder() / "bodies" / f"{key}.npz"
+    with contextlib.suppress(InputError), open_npz(path) as file:
+        return _restore(BodyGeometry, file)
+
+    betas = np.frombuffer(float32_betas, np.float32)
+    checked_measures(model, betas)
+    geometry = build_geometry(model, betas)
+    leaves = {jax.tree_util.keystr(at): leaf for at, leaf in jax.tree.leaves_with_path(geometry)}
+    with contextlib.suppress(OSError):  # A read-only or full cache must not stop the work.
+        write_npz(path, leaves)
+    return geometry
+
+
+def _restore(kind: type[Node], file: Npz, prefix: str = "") -> Node:
+    """Rebuilds a pytree of dataclasses from arrays that are named for their places in it."""
+    values: dict[str, object] = {}
+    for name, annotation in typing.get_type_hints(kind).items():
+        place = f"{prefix}.{name}"
+        values[name] = file[place] if place in file else _restore(annotation, file, place)
+    return kind(**values)
+
+
+@functools.cache
+def code_digest(*layers: str) -> bytes:
+    """Of the code in those folders and in `smplx_jax`, so that no change meets a stale entry."""
+    folders = [*(_PACKAGE / layer for layer in layers), Path(smplx_jax.__file__).parent]
+    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()

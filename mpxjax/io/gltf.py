@@ -1,0 +1,175 @@
+"""Writes a skinned, animated body as binary glTF 2.0: 55 joints, Y-up, metres."""
+
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from mpxjax._version import VERSION
+from mpxjax.body.anatomy import JOINT_COUNT, PELVIS
+from mpxjax.body.body import Body
+from mpxjax.body.model import REST_UP, RestJoints
+from mpxjax.geometry.normals import vertex_normals
+from mpxjax.io.files import whole_file
+from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations
+from smplx_jax import JOINT_NAMES, PARENTS
+
+Json = dict[str, Any]
+
+_COMPONENT_TYPES = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 5126}
+_ELEMENT_TYPES = {(): "SCALAR", (3,): "VEC3", (4,): "VEC4", (4, 4): "MAT4"}
+_HEADER = struct.Struct("<4sII")
+_VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
+_MATERIAL = {
+    "name": "clay",
+    "pbrMetallicRoughness": {
+        "baseColorFactor": [0.55, 0.6, 0.68, 1.0],
+        "metallicFactor": 0.0,
+        "roughnessFactor": 0.7,
+    },
+}
+
+
+class _Buffer:
+    """The binary chunk, and the tables that describe it."""
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self.views: list[Json] = []
+        self.accessors: list[Json] = []
+
+    def add(self, array: np.ndarray, target: int | None = None, *, bounded: bool = False) -> int:
+        """Stores an array, in float32 if it is not of integers. Returns its accessor."""
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        view = {"buffer": 0, "byteOffset": len(self.content), "byteLength": array.nbytes}
+        accessor = {
+            "bufferView": len(self.views),
+            "componentType": _COMPONENT_TYPES[array.dtype.name],
+            "type": _ELEMENT_TYPES[array.shape[1:]],
+            "count": len(array),
+        }
+        if bounded:
+            rows = array.reshape(len(array), -1)
+            accessor |= {"min": rows.min(0).tolist(), "max": rows.max(0).tolist()}
+        self.views.append(view | ({"target": target} if target else {}))
+        self.accessors.append(accessor)
+        self.content += _aligned(array.astype(array.dtype.newbyteorder("<")).tobytes(), b"\0")
+        return len(self.accessors) - 1
+
+
+def write_glb(
+    path: Path, name: str, body: Body, rotations: Rotations, pelvis: RootPath, fps: float
+) -> None:
+    """`rotations` and `pelvis` are in the Z-up world, in metres. `name` is the animation's."""
+    vertices, joints = body.model.rest_pose(np.asarray(body.betas))
+    # An editor shows the bind pose, so it stands on the floor too.
+    lift = -vertices[:, REST_UP].min() * np.eye(3)[REST_UP]
+    vertices, joints = vertices + lift, joints + lift
+
+    buffer, body_name = _Buffer(), _valid_text(body.name)
+    document = {
+        "asset": {"version": "2.0", "generator": f"mpxjax {VERSION}"},
+        "scene": 0,
+        "scenes": [{"nodes": [PELVIS, JOINT_COUNT]}],
+        "nodes": [*_skeleton(joints), {"name": body_name, "mesh": 0, "skin": 0}],
+        "meshes": [{"name": body_name, "primitives": [_surface(buffer, body, vertices)]}],
+        "materials": [_MATERIAL],
+        "skins": [_skin(buffer, joints)],
+        "animations": [{"name": _valid_text(name), **_animation(buffer, rotations, pelvis, fps)}],
+        "accessors": buffer.accessors,
+        "bufferViews": buffer.views,
+        "buffers": [{"byteLength": len(buffer.content)}],
+    }
+    text = _aligned(json.dumps(document, separators=(",", ":")).encode(), b" ")
+    chunks = _chunk(b"JSON", text) + _chunk(b"BIN\0", bytes(buffer.content))
+    with whole_file(path) as stream:
+        stream.write(_header(_HEADER.size + len(chunks)) + chunks)
+
+
+def is_whole_glb(content: bytes) -> bool:
+    return content.startswith(_header(len(content)))
+
+
+def _header(file_bytes: int) -> bytes:
+    return _HEADER.pack(b"glTF", 2, file_bytes)
+
+
+def _skeleton(joints: RestJoints) -> list[Json]:
+    nodes: list[Json] = []
+    for joint, parent in enumerate(PARENTS):
+        bone = joints[joint] if joint == PELVIS else joints[joint] - joints[parent]
+        nodes.append({"name": JOINT_NAMES[joint], "translation": bone.tolist()})
+        if joint != PELVIS:
+            nodes[parent].setdefault("children", []).append(joint)
+    return nodes
+
+
+def _surface(buffer: _Buffer, body: Body, vertices: Float[np.ndarray, "vertex 3"]) -> Json:
+    faces = np.asarray(body.model.arrays.faces)
+    # glTF allows further sets of four, but many engines read only the first.
+    joints, weights = body.model.strongest_joints()
+    # The largest value of an index type is reserved.
+    index_type = np.uint16 if len(vertices) <= np.iinfo(np.uint16).max else np.uint32
+    return {
+        "attributes": {
+            "POSITION": buffer.add(vertices, _VERTEX_BUFFER, bounded=True),
+            "NORMAL": buffer.add(vertex_normals(vertices, faces), _VERTEX_BUFFER),
+            "JOINTS_0": buffer.add(joints.astype(np.uint8), _VERTEX_BUFFER),
+            "WEIGHTS_0": buffer.add(weights, _VERTEX_BUFFER),
+        },
+        "indices": buffer.add(faces.ravel().astype(index_type), _INDEX_BUFFER),
+        "material": 0,
+    }
+
+
+def _skin(buffer: _Buffer, joints: RestJoints) -> Json:
+    unbind = np.tile(np.eye(4), (JOINT_COUNT, 1, 1))
+    # Matrices are stored by column, so the translation is the last row here.
+    unbind[:, 3, :3] = -joints
+    return {
+        "joints": list(range(JOINT_COUNT)),
+        "skeleton": PELVIS,
+        "inverseBindMatrices": buffer.add(unbind),
+    }
+
+
+def _animation(buffer: _Buffer, rotations: Rotations, pelvis: RootPath, fps: float) -> Json:
+    quaternions = _quaternions(rotations)
+    tracks = [(PELVIS, "translation", pelvis @ Y_UP_TO_Z_UP)]
+    tracks += [(joint, "rotation", quaternions[:, joint]) for joint in range(JOINT_COUNT)]
+    times_s = buffer.add(np.arange(len(rotations)) / fps, bounded=True)
+    return {
+        "samplers": [{"input": times_s, "output": buffer.add(keys)} for _, _, keys in tracks],
+        "channels": [
+            {"sampler": sampler, "target": {"node": joint, "path": moved}}
+            for sampler, (joint, moved, _) in enumerate(tracks)
+        ],
+    }
+
+
+def _quaternions(rotations: Rotations) -> Float[np.ndarray, "frame joint xyzw"]:
+    """In the Y-up world. Each has the sign nearest the last, so that blends take the short way."""
+    turns = Rotation.from_rotvec(rotations.astype(np.float64).reshape(-1, 3))
+    quaternions = turns.as_quat().reshape(len(rotations), JOINT_COUNT, 4)
+    to_y_up = Rotation.from_matrix(Y_UP_TO_Z_UP.T)
+    quaternions[:, PELVIS] = (to_y_up * Rotation.from_quat(quaternions[:, PELVIS])).as_quat()
+    flips = np.sum(quaternions[1:] * quaternions[:-1], axis=-1, keepdims=True) < 0
+    quaternions[1:] *= np.cumprod(np.where(flips, -1, 1), axis=0)
+    return quaternions
+
+
+def _valid_text(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which importers refuse."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _aligned(content: bytes, filler: bytes) -> bytes:
+    return content + filler * (-len(content) % 4)
+
+
+def _chunk(kind: bytes, content: bytes) -> bytes:
+    return struct.pack("<I4s", len(content), kind) + content

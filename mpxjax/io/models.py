@@ -1,0 +1,104 @@
+"""Reads body models: the built-in one, or a user's own."""
+
+import functools
+import itertools
+import os
+import re
+from pathlib import Path
+
+import smplx_jax
+from mpxjax._errors import InputError
+from mpxjax.body.anatomy import BODY_JOINTS
+from mpxjax.body.model import BETA_COUNT, BodyModel
+from mpxjax.io.files import about, digest_of_contents, user_path
+from mpxjax.io.npz import open_npz
+
+ModelLike = BodyModel | str | os.PathLike[str] | None
+
+MODEL_VARIABLE = "MPXJAX_MODEL"
+_FAMILIES, _GENDERS = ("smpl", "smplh", "smplx"), ("female", "male", "neutral")
+_OPEN_BODY = Path(__file__).parents[1] / "assets" / "open_body.npz"
+
+
+def load_model(path: str | os.PathLike[str] | None = None) -> BodyModel:
+    """Loads `SMPLX_NEUTRAL.npz`, given the file or its folder.
+
+    With no path, loads the model that `MPXJAX_MODEL` names, or else the built-in open body.
+
+    Raises:
+        InputError: if the file is missing or is no SMPL-X model.
+    """
+    given = user_path(path or os.environ.get(MODEL_VARIABLE) or _OPEN_BODY)
+    model = load_any_model(given, "smplx", "neutral")
+    if model.arrays.parents != smplx_jax.PARENTS or model.beta_count < BETA_COUNT:
+        raise InputError(
+            f"{given}: a model with {len(model.arrays.parents)} joints and {model.beta_count} "
+            "betas is not SMPL-X. Use SMPLX_NEUTRAL.npz."
+        )
+    if gender_in_name(model.name) in ("male", "female"):
+        raise InputError(f"{given}: bodies and outputs are neutral. Use SMPLX_NEUTRAL.npz.")
+    return model
+
+
+def as_model(model: ModelLike) -> BodyModel:
+    return model if isinstance(model, BodyModel) else load_model(model)
+
+
+def gender_in_name(name: str) -> str:
+    """Only its name tells a model's gender. Empty if it does not."""
+    found = re.search("|".join(_GENDERS), name.lower())
+    return found.group() if found else ""
+
+
+def load_any_model(path: Path, family: str, gender: str) -> BodyModel:
+    """An SMPL, SMPL-H or SMPL-X model: that file, or the folder's for the family and gender."""
+    with about(path):
+        if path.is_dir():
+            path = _find_in_folder(path, family, gender)
+        if path.suffix.lower() == ".pkl":
+            raise InputError("a pickle is never read. Use the .npz file from the same download.")
+        return _read(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0)
+
+
+def digest_of_models(path: Path) -> str:
+    """Of the file's bytes, or of those of every model that could be chosen from the folder."""
+    kinds = itertools.product(_FAMILIES, _GENDERS)
+    files = [f for kind in kinds for f in _in_folder(path, *kind)[:1]] if path.is_dir() else [path]
+    with about(path):
+        return digest_of_contents(files)
+
+
+def _find_in_folder(folder: Path, family: str, gender: str) -> Path:
+    if found := _in_folder(folder, family, gender):
+        return found[0]
+    name = f"{family}_{gender}".upper()
+    raise InputError(f"the folder holds no {name}.npz. Give the model file itself.")
+
+
+def _in_folder(folder: Path, family: str, gender: str) -> list[Path]:
+    """Follows the layouts of the official downloads, and of the `smplx` package. Best first."""
+    name = f"{family}_{gender}".upper()
+    places = [
+        folder / below / file
+        for file in (f"{name}.npz", f"{gender}/model.npz", f"{name}.pkl")
+        for below in ("", family, f"models/{family}")
+    ]
+    return [place for place in places if place.is_file()]
+
+
+@functools.lru_cache(maxsize=4)
+def _read(path: Path, _modified_ns: int) -> BodyModel:
+    with open_npz(path) as file:
+        try:
+            arrays = smplx_jax.from_arrays(file)
+        except InputError:
+            raise
+        except KeyError as error:
+            raise InputError(
+                f"it is no body model: it has no {error}. Use the model's .npz."
+            ) from None
+        except (ValueError, IndexError) as error:
+            raise InputError(f"it is no body model: {error}. Use the model's .npz.") from None
+    if arrays.parents[:BODY_JOINTS] != smplx_jax.PARENTS[:BODY_JOINTS]:
+        raise InputError("its skeleton is not of the SMPL family. Use an SMPL-X model.")
+    return BodyModel(path.stem, arrays)

@@ -1,0 +1,108 @@
+"""Lazy access to an npz file. Nothing is ever unpickled, and every fault is an `InputError`."""
+
+import contextlib
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from mpxjax._errors import InputError
+from mpxjax.io.files import Content, opened, whole_file
+
+LARGEST_ARRAY_BYTES = 2**30
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    ValueError,
+)
+
+
+class Npz(Mapping[str, np.ndarray]):
+    """Arrays are read when they are asked for, so a pickled one that nobody needs does no harm."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._members = {name.removesuffix(".npy"): name for name in archive.namelist()}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._members
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        shape, dtype = self.header(key)
+        if dtype.hasobject:
+            raise InputError(f"{key} is a pickled object, which is never read. Save a plain array.")
+        if math.prod(shape) * dtype.itemsize > LARGEST_ARRAY_BYTES:
+            raise InputError(f"{key} has shape {shape}, over the limit of 1 GiB. Split the file.")
+        with reporting_damage(), self._archive.open(self._members[key]) as stream:
+            return npy.read_array(stream, allow_pickle=False)
+
+    def header(self, key: str) -> tuple[tuple[int, ...], np.dtype]:
+        """An array's shape and type, without its values."""
+        member = self._members[key]
+        with reporting_damage(), self._archive.open(member) as stream:
+            is_first_version = npy.read_magic(stream) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            shape, _, dtype = read(stream)
+        return shape, dtype
+
+    def first_of(self, *keys: str) -> str | None:
+        """The first of several spellings that the file has."""
+        return next((key for key in keys if key in self), None)
+
+    def numbers(self, key: str) -> np.ndarray:
+        array = self[key]
+        if array.dtype.kind not in "fiu":
+            raise InputError(f"{key} holds {array.dtype.name}, not numbers. Export the file again.")
+        return array.astype(np.float64)
+
+    def text(self, *keys: str) -> str:
+        """A text or bytes field in lower case; empty if there is none."""
+        key = self.first_of(*keys)
+        if key is None or self.header(key)[1].kind not in "SU" or not self[key].size:
+            return ""
+        value = self[key].flat[0]
+        return (
+            (value.decode(errors="replace") if isinstance(value, bytes) else value).strip().lower()
+        )
+
+
+@contextlib.contextmanager
+def open_npz(content: Content) -> Iterator[Npz]:
+    with opened(content) as stream:
+        with reporting_damage():
+            archive = zipfile.ZipFile(stream)
+        with archive:
+            yield Npz(archive)
+
+
+def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    with whole_file(path) as stream:
+        np.savez(stream, allow_pickle=False, **arrays)
+
+
+@contextlib.contextmanager
+def reporting_damage(kind: str = "npz") -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split())[:80] or type(error).__name__
+        raise InputError(
+            f"the file is truncated, damaged or no {kind} ({cause}). Copy or export it again."
+        ) from None

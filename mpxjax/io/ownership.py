@@ -1,0 +1,87 @@
+"""Tells the files that mpxjax wrote from a user's own, by marks that every release has left."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mpxjax._errors import InputError
+from mpxjax.io import hdf5
+from mpxjax.io.indexed_archives import INDEX_MAGIC
+from mpxjax.io.npz import open_npz
+from mpxjax.io.tables import own_table_columns
+from mpxjax.motion.humanml3d import WIDTH
+
+Mark = Callable[[Path], object]
+"""True for a file of ours. It may raise for any other."""
+
+
+def check_ours(path: Path, mark: Mark, flag: str = "--out") -> None:
+    """Call it before any work, for each file that will be replaced or deleted."""
+    if not os.path.lexists(path):
+        return
+    with contextlib.suppress(OSError, ValueError, EOFError):
+        if path.is_file() and not path.is_symlink() and mark(path):
+            return
+    if os.path.lexists(path):  # Another shard may have deleted it meanwhile.
+        raise InputError(
+            f"{path} would be overwritten, but mpxjax did not write it, or it has changed since. "
+            f"Move it, or choose another {flag}."
+        )
+
+
+def never(_: Path) -> bool:
+    return False
+
+
+def table(columns: Sequence[str]) -> Mark:
+    return lambda path: own_table_columns(path) == list(columns)
+
+
+def starting(pattern: bytes) -> Mark:
+    def mark(path: Path) -> object:
+        with path.open("rb") as stream:
+            return re.match(pattern, stream.read(256), re.DOTALL)
+
+    return mark
+
+
+def _npz(*keys: str) -> Mark:
+    def mark(path: Path) -> bool:
+        with open_npz(path) as file:
+            return set(keys) <= {key.rpartition("/")[2] for key in file}
+
+    return mark
+
+
+def _is_features(path: Path) -> bool:
+    with path.open("rb") as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    return shape[1:] == (WIDTH,) and dtype == np.float32
+
+
+def _is_archive(path: Path) -> bool:
+    with path.open("rb") as stream:
+        stream.seek(-len(INDEX_MAGIC), os.SEEK_END)
+        return stream.read() == INDEX_MAGIC
+
+
+MARKS: dict[str, Mark] = {
+    "npz": _npz("body_model", "surface_model_type", "poses", "pose_eye"),
+    "bvh": starting(
+        rb"HIERARCHY\nROOT pelvis\n\{\n\tOFFSET( 0\.000000){3}\n\tCHANNELS 6 Xposition Yposition "
+        rb"Zposition Yrotation Zrotation Xrotation\n\tJOINT left_hip\n"
+    ),
+    "h5": hdf5.is_ours,
+    "glb": starting(rb'glTF.{16}\{"asset":\{"version":"2.0","generator":"mpxjax '),
+    "humanml3d": _is_features,
+    "source": _npz("body_model", "body_origin", "toe_pinned"),
+    "shape": _npz("body_model", "surface_model_type", "kind"),
+    "preview": _npz("rotations", "pelvis", "pose_hand"),
+    "archive": _is_archive,
+    "run": starting(rb'\{\s*"format_version"'),
+}

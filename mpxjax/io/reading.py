@@ -1,0 +1,117 @@
+"""How to read clips, and what reading one finds."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mpxjax._errors import InputError
+from mpxjax.body.body import Body
+from mpxjax.body.model import BodyModel
+from mpxjax.io.files import about
+from mpxjax.io.models import digest_of_models
+from mpxjax.motion import resampling
+from mpxjax.motion.motion import FPS_RANGE, Length, Motion, clean_fps
+from mpxjax.motion.skeletons.measuring import parse_units
+from mpxjax.motion.skeletons.roles import MAPPABLE
+from mpxjax.motion.up_axis import UP_AXES
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """`load_clip` describes each field."""
+
+    model: BodyModel
+    source_body: Body | None = None
+    source_model: Path | None = None
+    source_fps: float | None = None
+    up_axis: str | None = None
+    units: str | float | None = None
+    skeleton_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    fps: float | None = None
+    stride: int = 1
+
+    def __post_init__(self) -> None:
+        if self.up_axis not in (None, *UP_AXES):
+            raise InputError(f"up_axis is {self.up_axis!r}. Give y or z.")
+        if self.stride < 1:
+            raise InputError(f"stride is {self.stride}. Give 1 or more.")
+        if self.fps is not None and self.stride != 1:
+            raise InputError("fps and stride both set the frame rate. Give one of them.")
+        if self.source_model is not None and not self.source_model.exists():
+            raise InputError(f"{self.source_model}: there is no such model. Check the path.")
+        if unknown := [joint for joint in self.skeleton_map if joint not in MAPPABLE]:
+            raise InputError(
+                f"skeleton_map has the key {unknown[0]!r}. Its keys are SMPL-X joints: "
+                f"{', '.join(name for name in MAPPABLE if not name[-1].isdigit())} and fingers."
+            )
+        if self.units is not None:
+            parse_units(self.units)
+        for rate in (self.source_fps, self.fps):
+            if rate is not None:
+                clean_fps(rate)
+
+    @functools.cached_property
+    def overrides(self) -> dict[str, object]:
+        """What was given in place of what files say, as the journal records it."""
+        given = {
+            "source_fps": self.source_fps,
+            "up_axis": self.up_axis,
+            "units": self.units and parse_units(self.units),
+            "skeleton_map": dict(self.skeleton_map),
+            "source_body": self.source_body and self.source_body.betas.tolist(),
+            "source_model": self.source_model and digest_of_models(self.source_model),
+        }
+        return {name: value for name, value in given.items() if value}
+
+    def frames_of(self, length: Length) -> int:
+        """About how many frames `retimed` will give."""
+        rate = self.source_fps or length.fps or 0.0
+        if self.fps and FPS_RANGE[0] <= rate <= FPS_RANGE[1]:
+            return math.ceil(length.frames * self.fps / rate)
+        return math.ceil(length.frames / self.stride)
+
+    def retimed(self, motion: Motion) -> Motion:
+        if self.fps is None:
+            return resampling.with_stride(motion, self.stride)
+        return resampling.with_fps(motion, self.fps)
+
+
+def cautions(reading: Reading, stated_fps: float | None, up_is_doubtful: bool) -> list[str]:
+    """Those that any format can call for."""
+    found = ["the other axis could be up, so look, or pass --up_axis"] * up_is_doubtful
+    if (
+        reading.source_fps
+        and stated_fps
+        and not math.isclose(stated_fps, reading.source_fps, rel_tol=1e-3)
+    ):
+        found.append(f"the file says {stated_fps:g} Hz, but --source_fps overrides that")
+    return found
+
+
+@dataclasses.dataclass(frozen=True)
+class Understanding:
+    """A file's motion on SMPL-X, Z-up and at its own rate, and how it got there."""
+
+    motion: Motion
+    body: Body
+    body_origin: str
+    facts: Mapping[str, str]
+    """What was read or inferred, by topic."""
+    cautions: Sequence[str]
+    """What may be wrong, and deserves a warning."""
+    joint_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The file's joint for each SMPL-X joint, if the file has a skeleton."""
+
+
+def read_skeleton_map(path: Path) -> dict[str, str]:
+    with about(path):
+        try:
+            entries = json.loads(path.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"it cannot be read as JSON ({error}). Check the file.") from None
+        if not isinstance(entries, dict) or not all(isinstance(v, str) for v in entries.values()):
+            raise InputError('it is no skeleton map. Write {"left_knee": "LeftLeg", ...}.')
+    return entries

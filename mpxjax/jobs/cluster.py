@@ -1,0 +1,201 @@
+"""Carries out a plan on a Ray cluster, with one long-lived worker for each device."""
+
+import collections
+import dataclasses
+import logging
+import logging.handlers
+import signal
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from mpxjax._errors import InputError
+from mpxjax._version import VERSION
+from mpxjax.jobs.plan import Plan
+from mpxjax.jobs.run import Event, Job, carry_out
+from mpxjax.solve.method import METHOD_VERSION
+from mpxjax.solve.runner import Runner
+
+_log = logging.getLogger(__name__)
+
+_RESOURCES = {"gpu": "GPU", "tpu": "TPU", "cpu": "CPU"}
+_DEMANDS: dict[str, dict[str, Any]] = {
+    "gpu": {"num_cpus": 0, "num_gpus": 1},
+    "tpu": {"num_cpus": 0, "resources": {"TPU": 1}},
+    "cpu": {"num_cpus": 1},
+}
+_MOST_PAIRS_A_PARCEL = {"gpu": 512, "tpu": 512, "cpu": 16}
+_PARCELS_A_WORKER = 4
+_ATTEMPTS = 3
+_POLL_S, _PATIENCE_S = 1.0, 900.0
+
+
+class Cluster:
+    """A connection. Ray is an extra, and takes a second to import, so only this class does."""
+
+    def __init__(self, address: str, platform: str | None, most_workers: int | None) -> None:
+        """Without a platform, the workers take the cluster's accelerators, or else its cores."""
+        if address == "local":  # Ray would start one, with a dashboard and usage statistics.
+            raise InputError("--ray joins a running cluster. For this machine, leave --ray out.")
+        try:
+            import ray
+        except ImportError:
+            raise InputError('--ray needs Ray. In the clone, run: pip install ".[ray]"') from None
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"no Ray cluster is at {address} ({error}). Check --ray.") from None
+        if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray puts in its own.
+            signal.signal(signal.SIGTERM, on_sigterm)
+        self._ray, self._most_workers = ray, most_workers or sys.maxsize
+        offered = [name for name in _RESOURCES if ray.cluster_resources().get(_RESOURCES[name])]
+        self.platform = platform or next(iter(offered), "cpu")
+        if self.platform not in offered:
+            self.close()
+            raise InputError(f"the Ray cluster has no {self.platform}. Add a node that has one.")
+
+    def close(self) -> None:
+        self._ray.shutdown()
+
+    def workers(self) -> int:
+        """How many there is room for now. Nodes come and go."""
+        devices = self._ray.cluster_resources().get(_RESOURCES[self.platform], 0)
+        return min(int(devices), self._most_workers)
+
+    def carry_out(
+        self, plan: Plan, job: Job, start_runner: Callable[[], Runner]
+    ) -> Generator[Event, None, None]:
+        """A parcel whose worker dies goes to another. `start_runner` runs on each worker."""
+        even_share = -(-plan.pairs // (_PARCELS_A_WORKER * max(self.workers(), 1)))
+        parcels = plan.parcels(max(1, min(even_share, _MOST_PAIRS_A_PARCEL[self.platform])))
+        crew = _Crew(self._ray, self.platform, job, start_runner, parcels)
+        last_busy_s = time.monotonic()
+        while crew.parcels_left():
+            crew.hire(min(self.workers(), crew.parcels_left()))
+            yield from crew.step()
+            if crew.is_busy():
+                last_busy_s = time.monotonic()
+            elif time.monotonic() - last_busy_s > _PATIENCE_S:
+                raise ConnectionError("no Ray worker has been able to start for 15 minutes")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Parcel:
+    plan: Plan
+    deaths: int = 0
+
+    @property
+    def is_last_attempt(self) -> bool:
+        return self.deaths + 1 >= _ATTEMPTS
+
+
+class _Crew:
+    """The workers of one run, and the parcels that they have yet to finish."""
+
+    def __init__(
+        self,
+        ray: Any,
+        platform: str,
+        job: Job,
+        start_runner: Callable[[], Runner],
+        parcels: Iterator[Plan],
+    ) -> None:
+        self._ray, self._job = ray, job
+        self._start_arguments = ray.put(job), start_runner
+        self._worker_class = ray.remote(**_DEMANDS[platform])(_Worker)
+        self._queue = collections.deque(map(_Parcel, parcels))
+        self._idle: list[Any] = []
+        self._calls: dict[Any, tuple[Any, _Parcel | None]] = {}
+        """The worker of each call that is under way, and its parcel if it has one."""
+        self._failed_starts = self._most_hired = 0
+
+    def parcels_left(self) -> int:
+        return len(self._queue) + sum(parcel is not None for _, parcel in self._calls.values())
+
+    def is_busy(self) -> bool:
+        return any(parcel for _, parcel in self._calls.values())
+
+    def hire(self, workers: int) -> None:
+        self._most_hired = max(self._most_hired, workers)
+        for _ in range(workers - len(self._calls) - len(self._idle)):
+            worker = self._worker_class.remote()
+            self._calls[worker.start.remote(*self._start_arguments)] = worker, None
+
+    def step(self) -> Iterator[Event]:
+        """Only a worker that has started gets a parcel, so none waits on a node that is gone."""
+        while self._idle and self._queue:
+            worker, parcel = self._idle.pop(), self._queue.popleft()
+            self._calls[worker.work.remote(parcel.plan)] = worker, parcel
+        if not self._calls:
+            time.sleep(_POLL_S)
+            return
+        for call in self._ray.wait(list(self._calls), timeout=_POLL_S)[0]:
+            yield from self._collect(call, *self._calls.pop(call))
+
+    def _collect(self, call: Any, worker: Any, parcel: _Parcel | None) -> Iterator[Event]:
+        try:
+            events, messages = self._ray.get(call)
+        except self._ray.exceptions.RayError as error:
+            # A wrong call meets every worker alike. A disk's fault may pass, but is not the clips'.
+            cause, is_final = getattr(error, "cause", None), not parcel or parcel.is_last_attempt
+            if isinstance(cause, InputError) or (isinstance(cause, OSError) and is_final):
+                raise cause from None
+            self._ray.kill(worker)
+            yield from self._after_death(parcel, str(error).strip().splitlines()[-1])
+            return
+        self._idle.append(worker)
+        self._failed_starts = 0
+        for level, message in messages:
+            _log.log(level, "%s", message)
+        yield from events
+
+    def _after_death(self, parcel: _Parcel | None, cause: str) -> Iterator[Event]:
+        _log.warning("A Ray worker died: %s", cause)
+        # Idle workers may have shared its node, and must not use up the parcel's attempts.
+        for worker in self._idle:
+            self._calls[worker.answer.remote()] = worker, None
+        self._idle.clear()
+        if parcel is None:
+            self._failed_starts += 1
+            if self._failed_starts >= _ATTEMPTS * self._most_hired:
+                raise InputError(
+                    f"Ray workers cannot start ({cause}). Install mpxjax on each node."
+                )
+        elif not parcel.is_last_attempt:
+            # At the front, or a full disk would end the run only after every parcel had met it.
+            self._queue.appendleft(_Parcel(parcel.plan, parcel.deaths + 1))
+        else:
+            reason = (
+                f"{_ATTEMPTS} Ray workers died on it ({cause}). "
+                "Check their memory and logs, and run the job again."
+            )
+            for task in parcel.plan.tasks:
+                yield self._job.refuse(task.entry.refusal(reason), task.frames * len(task.targets))
+
+
+_Answer = tuple[list[Event], list[tuple[int, str]]]
+"""What happened, and the level and text of what was logged."""
+
+
+class _Worker:
+    """Keeps its compiled programs and its bodies from one parcel to the next."""
+
+    def start(self, job: Job, start_runner: Callable[[], Runner]) -> _Answer:
+        if job.recorder.recipe.method_version != METHOD_VERSION:
+            raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
+        job.recorder.check_folder()
+        self._job, self._runner = job, start_runner()
+        self._logged = logging.handlers.BufferingHandler(sys.maxsize)
+        logging.getLogger("mpxjax").addHandler(self._logged)
+        logging.getLogger("mpxjax").setLevel(logging.INFO)
+        return self.answer()
+
+    def answer(self) -> _Answer:
+        return [], []
+
+    def work(self, plan: Plan) -> _Answer:
+        self._logged.flush()
+        events = list(carry_out(plan, self._job, self._runner))
+        return events, [(record.levelno, record.getMessage()) for record in self._logged.buffer]

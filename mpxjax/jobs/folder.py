@@ -1,0 +1,305 @@
+"""An output folder as a run finds it: whether the run may use it, and what is done already."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mpxjax._errors import InputError, Refusal
+from mpxjax.body.model import SAME_BETAS
+from mpxjax.io import exports, ownership
+from mpxjax.io.bodies import Target
+from mpxjax.io.files import DRAFT_PATTERN, draft_prefix, user_path, visible_names
+from mpxjax.io.ownership import MARKS, check_ours
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.inputs import Entry
+from mpxjax.jobs.plan import Plan
+from mpxjax.jobs.recorder import Recorder, next_version, reading_digest
+from mpxjax.store import journal, layout, manifest
+from mpxjax.store.journal import Journal, Order
+from mpxjax.store.manifest import TableRow
+from mpxjax.store.recipe import Recipe
+
+_log = logging.getLogger(__name__)
+
+_ABANDONED_S = 3600
+_REMEDY = "choose another --out, or pass --overwrite"
+
+
+class OutputFolder:
+    """For one job, which all its shards share. Nothing is written until `start`."""
+
+    def __init__(
+        self,
+        path: Path,
+        recipe: Recipe,
+        entries: Sequence[Entry],
+        targets: Sequence[Target],
+        reading: Reading,
+        overwrite: bool,
+    ) -> None:
+        self._path, self._recipe, self._overwrite = path, recipe, overwrite
+        self._entries, self._targets, self._reading = entries, targets, reading
+        self._check_tables_are_ours()
+        self._found = Recipe.read(path)
+        if self._found and self._found.packed:
+            raise InputError(f"{path} is a release. Choose another --out.")
+        self.difference = self._found.difference(recipe) if self._found else ""
+        """What the results that this job replaces were made with; empty if it replaces none."""
+        if self.difference:
+            self._check_replacing()
+        if not self._found and journal.keys_in(path) - {recipe.key}:
+            raise InputError(
+                f"{path} has lost its run.json, and was made with other settings. "
+                "Use the same, or choose another --out."
+            )
+        self._journal = Journal(path, recipe.key)
+        self._old = Journal(path, self._found.key) if self._found and self.difference else None
+        """The journal of the results that this job replaces."""
+        self._names_by_file = {row["file"]: clip for clip, row in self._journal.sources.items()}
+        self._moved: list[TableRow] = []
+        """New rows for the sources that are only in another place, or have other times."""
+        self._new_bodies = {target.name for target in targets if not self._has_body(target)}
+        if not overwrite:
+            self._check_read_alike()
+
+    def remaining(self, plan: Plan) -> Plan:
+        """The plan without the pairs whose rows and files are there."""
+        sources = set(visible_names(layout.sources_folder(self._path)))
+        is_whole = functools.cache(self._whole_clips)
+        tasks, changed = [], []
+        for task in plan.tasks:
+            entry, known = task.entry, self._journal.sources.get(task.entry.name)
+            targets = task.targets
+            if known is None:
+                self._warn_of_second_name(entry)
+            elif self._is_read_alike(entry, known) and _has_same_bytes(entry, known):
+                current = known | {"file": entry.origin.place, "stamp": entry.origin.stamp}
+                self._moved += [current] * (current != known)
+                targets = [target for target in targets if entry.name not in is_whole(target.name)]
+                is_stored = layout.source_path(self._path, entry.name).name in sources
+                if is_stored and not targets and entry.origin.place not in self._journal.refused:
+                    continue
+            elif known["file"] == entry.origin.place and self._has_results(entry):
+                changed.append(entry.subject)
+            tasks.append(dataclasses.replace(task, targets=targets, known=known))
+        if changed:
+            _log.warning(
+                "Changed clips, which lose their results on every body: %d, such as %s.",
+                *(len(changed), changed[0]),
+            )
+        plan = Plan(tasks, plan.refusals)
+        self._check_files_are_ours(plan)
+        return plan
+
+    def start(self, plan: Plan) -> Recorder:
+        """Makes the folder this job's, and stores the bodies."""
+        if self._old:
+            layout.table_path(self._path, "manifest").unlink(missing_ok=True)
+            for pair, kind in self._old_results(plan):
+                layout.result_path(self._path, *pair, kind).unlink(missing_ok=True)
+            for path, _ in self._old_inputs():
+                path.unlink(missing_ok=True)
+            journal.remove_others(self._path, self._recipe.key)
+        if self.difference or not self._found:
+            layout.journal_folder(self._path).mkdir(parents=True, exist_ok=True)
+            self._recipe.write(self._path)
+        self._remove_drafts(plan)
+        known, new = self._journal.bodies, self._new_bodies
+        versions = {
+            target.name: next_version(known.get(target.name), target.name not in new)
+            for target in self._targets
+        }
+        recorder = Recorder(
+            self._path.absolute(),
+            self._recipe,
+            versions,
+            frozenset(self._journal.refused),
+            self._overwrite,
+            self._journal.latest_ns,
+        )
+        if new & known.keys():
+            recorder.withdraw_manifest()
+        for target in self._targets:
+            shape = layout.shape_path(self._path, target.name)
+            if target.name in new or not shape.exists():
+                exports.save_shape(target, self._reading.model, shape)
+                row = manifest.body_row(target) | {"version": versions[target.name]}
+                recorder.pen.put("bodies", row)
+            recorder.clear_refusal(target.place)
+        for row in self._moved:
+            recorder.pen.put("sources", row)
+        bodies = {target.name: target.place for target in self._targets}
+        order = Order(bodies, {entry.name: entry.origin.place for entry in self._entries})
+        if order != self._journal.order:
+            recorder.pen.put_order(order)
+        return recorder
+
+    def lapsed_refusals(self, given: Iterable[str], refusals: Iterable[Refusal]) -> list[str]:
+        """Those within the given paths that name nothing this job reads or refuses.
+
+        The file or the row is gone, or it is an archive or a folder that can be read now.
+        """
+        roots = [os.path.realpath(user_path(item)) for item in given]
+        within = tuple(root + after for root in roots for after in (os.sep, ", line "))
+        met = {entry.origin.place for entry in self._entries} | {each.place for each in refusals}
+        return [
+            place
+            for place in self._journal.refused.keys() - met
+            if place in roots or place.startswith(within)
+        ]
+
+    def write_tables(self) -> None:
+        current = Recipe.read(self._path)
+        if current and current.key == self._recipe.key:
+            self._journal.write_tables()
+
+    def _check_tables_are_ours(self) -> None:
+        """They are rewritten from the journal, and a release or a user's own folder has none."""
+        for table, columns in manifest.COLUMNS.items():
+            check_ours(path := layout.table_path(self._path, table), ownership.table(columns))
+            if path.exists() and not (
+                layout.run_path(self._path).exists() or journal.keys_in(self._path)
+            ):
+                raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
+        if layout.table_path(self._path, "manifest").exists() and not journal.keys_in(self._path):
+            raise InputError(f"{self._path} has lost its journal. Choose another --out.")
+
+    def _check_files_are_ours(self, plan: Plan) -> None:
+        """Those that the plan replaces or deletes. Finished work is not looked at."""
+        root, record = self._path, self._old or self._journal
+        check_ours(layout.run_path(root), MARKS["run"])
+        for path, mark in self._old_inputs():
+            check_ours(path, mark)
+        for target in self._targets:
+            if target.name in self._new_bodies or not layout.shape_path(root, target.name).exists():
+                check_ours(layout.shape_path(root, target.name), MARKS["shape"])
+        for task in plan.tasks:
+            check_ours(layout.source_path(root, task.entry.name), MARKS["source"])
+
+        @functools.cache
+        def listing(body: str, kind: str) -> set[str]:
+            names = visible_names(layout.format_folder(root, kind) / body)
+            return {name.casefold() for name in names}  # Some file systems ignore case.
+
+        written = itertools.product(plan.names(), self._recipe.formats)
+        for (body, clip), kind in itertools.chain(written, self._old_results(plan)):
+            if clip[0] == "." or layout.result_name(clip, kind).casefold() in listing(body, kind):
+                path = layout.result_path(root, body, clip, kind)
+                if not record.vouches_for(body, clip, path):
+                    # Anyone's features look alike, but ours never come before their source.
+                    is_stray = kind == "humanml3d" and not layout.source_path(root, clip).exists()
+                    check_ours(path, ownership.never if is_stray else MARKS[kind])
+
+    def _check_replacing(self) -> None:
+        if not self._overwrite:
+            raise InputError(
+                f"{self._path} was made with {self.difference}. Use the same, {_REMEDY}."
+            )
+        if not self._entries:
+            raise InputError(f"no clip can be read, so {self._path} is kept. Check --motions.")
+        root = self._path.resolve()
+        ours = tuple(f"{at(root)}{os.sep}" for at in (layout.results_root, layout.sources_folder))
+        for entry in self._entries:
+            if entry.origin.place.startswith(ours):
+                raise InputError(f"--overwrite would lose {entry.subject}. Choose another --out.")
+
+    def _check_read_alike(self) -> None:
+        """One forgotten flag would otherwise throw away the work on every body."""
+        for entry in self._entries:
+            known = self._journal.sources.get(entry.name)
+            is_read_anew = known is not None and not self._is_read_alike(entry, known)
+            if (
+                known
+                and is_read_anew
+                and self._has_results(entry)
+                and _has_same_bytes(entry, known)
+            ):
+                raise InputError(
+                    f"{self._path} holds {entry.name} with other labels, or as other flags read "
+                    f"it. Use the same, {_REMEDY}."
+                )
+
+    def _is_read_alike(self, entry: Entry, known: TableRow) -> bool:
+        return known["read_as"] == reading_digest(entry, self._reading)
+
+    def _has_results(self, entry: Entry) -> bool:
+        return any(self._journal.has(body, entry.name) for body in self._journal.bodies)
+
+    def _warn_of_second_name(self, entry: Entry) -> None:
+        if first := self._names_by_file.get(entry.origin.place):
+            _log.warning("%s is there as %s, and is added as %s.", entry.subject, first, entry.name)
+
+    def _has_body(self, target: Target) -> bool:
+        if (known := self._journal.bodies.get(target.name)) is None:
+            return False
+        betas = np.array([known[column] for column in manifest.BETA_COLUMNS])
+        is_same = bool(np.abs(betas - target.betas).max() <= SAME_BETAS)
+        if not is_same and not self._overwrite:
+            raise InputError(
+                f"{self._path} already holds another body called {target.name}. "
+                f"Rename the new one, {_REMEDY}."
+            )
+        return is_same
+
+    def _whole_clips(self, body: str) -> set[str]:
+        """One listing for each folder is far quicker than a look at each file."""
+        if body in self._new_bodies:
+            return set()
+        clips = {clip for clip in self._journal.sources if self._journal.has(body, clip)}
+        for kind in self._recipe.formats:
+            names = set(visible_names(layout.format_folder(self._path, kind) / body))
+            clips = {clip for clip in clips if layout.result_name(clip, kind) in names}
+        return clips
+
+    def _old_results(self, plan: Plan) -> Iterator[tuple[tuple[str, str], str]]:
+        """The pairs and formats to delete: none that other shards write, as they may be ahead."""
+        if not (self._old and self._found):
+            return
+        ours = set(plan.names())
+        clips, bodies = ({each.name for each in part} for part in (self._entries, self._targets))
+        for (body, clip), kind in itertools.product(self._old.pairs(), self._found.formats):
+            is_in_job = body in bodies and clip in clips and kind in self._recipe.formats
+            if (body, clip) in ours or not is_in_job:
+                yield (body, clip), kind
+
+    def _old_inputs(self) -> Iterator[tuple[Path, ownership.Mark]]:
+        """The shapes and sources to delete."""
+        if self._old:
+            for body in self._old.bodies.keys() - {target.name for target in self._targets}:
+                yield layout.shape_path(self._path, body), MARKS["shape"]
+            for clip in self._old.sources.keys() - {entry.name for entry in self._entries}:
+                yield layout.source_path(self._path, clip), MARKS["source"]
+
+    def _remove_drafts(self, plan: Plan) -> None:
+        """Those of the results that this shard is to write, and any that nobody can be writing."""
+        tasks = {
+            draft_prefix(layout.result_name(task.entry.name, kind)): task
+            for task in plan.tasks
+            for kind in self._recipe.formats
+        }
+        for draft in self._drafts():
+            task = tasks.get(draft.name[: draft.name.find("-") + 1])
+            is_ours = task and any(target.name == draft.parent.name for target in task.targets)
+            with contextlib.suppress(FileNotFoundError):
+                if is_ours or time.time() - draft.stat().st_mtime > _ABANDONED_S:
+                    draft.unlink()
+
+    def _drafts(self) -> Iterator[Path]:
+        yield from self._path.glob(DRAFT_PATTERN)
+        for folder in layout.sources_folder(self._path), layout.results_root(self._path):
+            yield from folder.rglob(DRAFT_PATTERN)
+
+
+def _has_same_bytes(entry: Entry, known: TableRow) -> bool:
+    origin = entry.origin
+    with contextlib.suppress(InputError):
+        return known["stamp"] == origin.stamp or known["content"] == origin.digest()
+    return False

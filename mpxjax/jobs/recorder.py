@@ -1,0 +1,99 @@
+"""Writes results into an output folder, from any thread, process or machine."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+from mpxjax._errors import InputError, Refusal
+from mpxjax.io import exports
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.inputs import Entry
+from mpxjax.jobs.plan import Task
+from mpxjax.motion.clip import Clip
+from mpxjax.solve.result import Result
+from mpxjax.store import layout, manifest
+from mpxjax.store.journal import Pen
+from mpxjax.store.manifest import TableRow
+from mpxjax.store.recipe import Recipe, digest_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Recorder:
+    """A row enters the journal only after its files are whole. A copy has a journal of its own."""
+
+    out: Path
+    recipe: Recipe
+    body_versions: Mapping[str, str]
+    refused: frozenset[str]
+    """What earlier runs refused."""
+    overwrite: bool
+    after_ns: int
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Recorder, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @functools.cached_property
+    def pen(self) -> Pen:
+        return Pen(self.out, self.recipe.key, self.after_ns)
+
+    def check_folder(self) -> None:
+        """Before each write, so that two recipes can never mix."""
+        current = Recipe.read(self.out)
+        if current is None:
+            raise InputError(f"{self.out} has no run.json here. Put --out on a shared file system.")
+        if difference := current.difference(self.recipe):
+            raise InputError(f"another run has taken {self.out}, with {difference}. Stop one.")
+
+    def add_source(self, task: Task, reading: Reading) -> tuple[Clip, str]:
+        """Reads and stores a clip, and gives its version. A namesake of a stored one is refused."""
+        entry, known, origin = task.entry, task.known, task.entry.origin
+        content = origin.digest()
+        is_namesake = known and known["content"] != content and known["file"] != origin.place
+        if known and is_namesake and not self.overwrite:
+            raise InputError(
+                f"{self.out} already holds another clip called {entry.name}, from {known['file']}. "
+                "Rename this one, choose another --out, or pass --overwrite."
+            )
+        clip, read_as = entry.read(reading), reading_digest(entry, reading)
+        is_same = bool(known and (known["content"], known["read_as"]) == (content, read_as))
+        version = next_version(known, is_same, content, read_as)
+        row = {"clip": clip.name, "file": origin.place, "stamp": origin.stamp, "content": content}
+        self.check_folder()
+        # The row comes first here. It retires the old results, whose source is about to go.
+        self.pen.put("sources", {**row, "read_as": read_as, "version": version})
+        if known and not is_same:
+            self.withdraw_manifest()
+        exports.save_source(clip, layout.source_path(self.out, clip.name))
+        self.clear_refusal(origin.place)
+        return clip, version
+
+    def add_result(self, result: Result, source_version: str) -> None:
+        self.check_folder()
+        body, clip = result.body.name, result.clip.name
+        for kind in self.recipe.formats:
+            exports.save(result, layout.result_path(self.out, body, clip, kind))
+        self.pen.put_result(manifest.result_row(result), source_version, self.body_versions[body])
+
+    def withdraw_manifest(self) -> None:
+        """Before results are replaced, or a killed run would leave a list of old and new mixed."""
+        layout.table_path(self.out, "manifest").unlink(missing_ok=True)
+
+    def add_refusal(self, refusal: Refusal) -> None:
+        self.pen.put("refused", {"file": refusal.place, "reason": refusal.reason})
+
+    def clear_refusal(self, place: str) -> None:
+        if place in self.refused:
+            self.pen.put("refused", {"file": place})
+
+
+def reading_digest(entry: Entry, reading: Reading) -> str:
+    """Of all besides its bytes that a source's results depend on."""
+    labels = dataclasses.asdict(entry.labels) | {"split": "", "carried_by": entry.labels.own_body}
+    return digest_of(reading.overrides, {name: text for name, text in labels.items() if text})
+
+
+def next_version(known: TableRow | None, is_same: bool, *facts: object) -> str:
+    """Shards that see the same change agree on it. Changing back does not revive the old rows."""
+    before = str(known["version"]) if known else ""
+    return before if is_same else digest_of(before, *facts)

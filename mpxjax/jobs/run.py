@@ -1,0 +1,71 @@
+"""Carries out a plan in this process, from files to files."""
+
+import contextlib
+import dataclasses
+from collections.abc import Generator, Iterator
+
+from mpxjax._errors import InputError, Refusal
+from mpxjax.body.body import Body
+from mpxjax.io.reading import Reading
+from mpxjax.jobs.plan import Plan
+from mpxjax.jobs.recorder import Recorder
+from mpxjax.motion.clip import Clip
+from mpxjax.solve.engine import retarget_pairs
+from mpxjax.solve.method import Method
+from mpxjax.solve.result import Result
+from mpxjax.solve.runner import Runner
+from mpxjax.store.manifest import TableRow, result_row
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """What every part of a plan is done with."""
+
+    reading: Reading
+    method: Method
+    recorder: Recorder
+
+    def refuse(self, refusal: Refusal, frames: int = 0) -> "Event":
+        self.recorder.add_refusal(refusal)
+        return Event(refusal, frames)
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    """A finished pair's row or a refusal, which is in the journal already."""
+
+    outcome: TableRow | Refusal
+    frames: int
+    """How many of the plan's it accounts for."""
+
+
+def carry_out(plan: Plan, job: Job, runner: Runner) -> Generator[Event, None, None]:
+    """Bad input is recorded and passed over."""
+    refusals: list[Event] = []
+    versions: dict[str, str] = {}
+
+    def pairs() -> Iterator[tuple[Clip, Body]]:
+        for task in plan.tasks:
+            try:
+                clip, versions[task.entry.name] = job.recorder.add_source(task, job.reading)
+            except InputError as error:
+                job.recorder.check_folder()  # That fault is not the clip's.
+                frames = task.frames * len(task.targets)
+                refusals.append(job.refuse(task.entry.refusal(str(error)), frames))
+                continue
+            for target in task.targets:
+                try:
+                    yield clip, target.build(job.reading.model)
+                except InputError as error:
+                    refusals.append(job.refuse(target.refusal(str(error)), task.frames))
+
+    def keep(result: Result) -> None:
+        job.recorder.add_result(result, versions[result.clip.name])
+
+    frames = {task.entry.name: task.frames for task in plan.tasks}
+    with contextlib.closing(retarget_pairs(pairs(), job.method, runner, keep)) as results:
+        for result in results:
+            yield from refusals
+            refusals.clear()
+            yield Event(result_row(result), frames[result.clip.name])
+    yield from refusals

@@ -1,0 +1,115 @@
+"""Trains the networks from scratch, and recognises clips with them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from mpxjax._errors import InputError
+from mpxjax.motion import humanml3d
+from mpxjax.persona.examples import FEATURES, Example, Frames, PairSampler, crops
+from mpxjax.persona.network import Network, cohesion_loss
+from mpxjax.persona.whitening import Whitening
+
+_PAIRS = 32
+_PEAK_RATE, _WARM_UP_STEPS, _WEIGHT_DECAY = 3e-3, 10, 0.1
+_LABEL_SMOOTHING = 0.1
+_OFFSET_NOISE = 0.5
+"""Of a whole clip, in whitened units. It stands for the shift that a new content brings."""
+_WITHOUT_POSITIONS = 0.5
+"""The share of crops that show rotations alone, since positions say most about the content."""
+_VIEWS = 16
+
+_OPTIMISER = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(_WEIGHT_DECAY))
+
+
+@dataclasses.dataclass(frozen=True)
+class Trained:
+    personas: Sequence[str]
+    whitening: Whitening
+    weights: nnx.State
+
+    def recognise(self, frames: Frames) -> str:
+        """By the votes of frames from all through the clip. It always picks the same frames."""
+        views = crops([self.whitening.apply(frames)] * _VIEWS, np.random.default_rng(0), shortest=1)
+        votes = _votes(network_outline(len(self.personas))[0], self.weights, *views)
+        return self.personas[int(np.argmax(votes))]
+
+
+@functools.cache
+def network_outline(personas: int) -> tuple[nnx.GraphDef[Network], nnx.State]:
+    """The structure, and the shapes of the weights."""
+    return nnx.split(nnx.eval_shape(lambda: Network(FEATURES, personas, nnx.Rngs(0))))
+
+
+def train(
+    examples: Sequence[Example],
+    steps: int,
+    cohesion: float,
+    seed: int,
+    after_step: Callable[[], object] = lambda: None,
+) -> Trained:
+    """`cohesion` weighs that loss against the recogniser's. All three networks learn together."""
+    personas = sorted({example.persona for example in examples})
+    if len(personas) < 2:
+        raise InputError(
+            f"the training clips show {len(personas)} personas. "
+            "Give two or more, as performer or style in --labels."
+        )
+    random, sampler = np.random.default_rng(seed), PairSampler.of(examples, personas)
+    whitening = Whitening.of(examples)
+    truths = np.array([personas.index(example.persona) for example in examples], np.int32)
+
+    graph, weights = nnx.split(Network(FEATURES, len(personas), nnx.Rngs(seed)))
+    state = _OPTIMISER.init(weights)
+    for step in range(steps):
+        drawn = sampler.draw(_PAIRS, random).ravel()
+        frames, times_s = crops([examples[index].frames for index in drawn], random)
+        frames = whitening.apply(frames)
+        frames[..., : humanml3d.WIDTH] *= random.random((len(drawn), 1, 1)) > _WITHOUT_POSITIONS
+        frames += _OFFSET_NOISE * random.standard_normal((len(drawn), 1, FEATURES), np.float32)
+        rate = (
+            _PEAK_RATE * min((step + 1) / _WARM_UP_STEPS, 1) * np.cos(np.pi / 2 * step / steps) ** 2
+        )
+        batch = frames, times_s, truths[drawn]
+        weights, state = _step(graph, weights, state, *batch, cohesion, float(rate))
+        after_step()
+    return Trained(personas, whitening, weights)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(
+    graph: nnx.GraphDef[Network],
+    weights: nnx.State,
+    state: optax.OptState,
+    frames: Float[Array, "clip token feature"],
+    times_s: Float[Array, "clip token"],
+    truths: Int[Array, "clip"],
+    cohesion: float,
+    rate: float,
+) -> tuple[nnx.State, optax.OptState]:
+    def loss(weights: nnx.State) -> Float[Array, ""]:
+        logits, projections = nnx.merge(graph, weights)(frames, times_s)
+        wanted = optax.smooth_labels(jax.nn.one_hot(truths, logits.shape[-1]), _LABEL_SMOOTHING)
+        errors = optax.softmax_cross_entropy(logits, wanted[:, None])
+        return errors.mean() + cohesion * cohesion_loss(projections)
+
+    gradients = jax.grad(loss)(weights)
+    with jax.numpy_dtype_promotion("standard"):  # optax raises a float to an integer power.
+        directions, state = _OPTIMISER.update(gradients, state, weights)
+    return optax.tree.add_scale(weights, -rate, directions), state
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _votes(
+    graph: nnx.GraphDef[Network],
+    weights: nnx.State,
+    frames: Float[Array, "view token feature"],
+    times_s: Float[Array, "view token"],
+) -> Float[Array, "persona"]:
+    return jax.nn.softmax(nnx.merge(graph, weights)(frames, times_s)[0]).mean((0, 1))

@@ -1,0 +1,1 @@
+"""Devices, compiled programs, and the queue that keeps tiles flowing to them."""

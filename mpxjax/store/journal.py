@@ -1,0 +1,191 @@
+"""The record of finished work, from which the tables are made.
+
+Each process appends to a file of its own, so shards share a folder without locks, and a process
+that is killed loses at most its last line.
+"""
+
+import contextlib
+import itertools
+import json
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from mpxjax.io.tables import line_of, write_lines, write_table
+from mpxjax.store import layout
+from mpxjax.store.manifest import COLUMNS, TableRow
+
+_KEY_COLUMNS = {"bodies": "body", "sources": "clip", "refused": "file"}
+
+
+class Order(NamedTuple):
+    """What a job was given: each name, with the place under which it could be refused."""
+
+    bodies: dict[str, str]
+    clips: dict[str, str]
+
+
+class Pen:
+    """Appends to one process's journal. Any thread may use it."""
+
+    def __init__(self, out: Path, key: str, after_ns: int = 0) -> None:
+        """`after_ns` puts these rows after those already read, even if this clock is behind."""
+        self._path = _new_path(out, key, ".jsonl")
+        self._latest_ns, self._lock = after_ns, threading.Lock()
+
+    def put(self, table: str, row: TableRow) -> None:
+        """Adds a row, or replaces the one with the same key. A row of its key alone removes it."""
+        self._append(table, row)
+
+    def put_result(self, row: TableRow, source_version: str, body_version: str) -> None:
+        """The row goes in as its line of the manifest, so that no later run formats it again."""
+        line = line_of(COLUMNS["manifest"], row)
+        self._append("manifest", row["body"], row["clip"], source_version, body_version, line)
+
+    def put_order(self, order: Order) -> None:
+        self._append("order", *order)
+
+    def _append(self, table: str, *fields: object) -> None:
+        with self._lock:
+            self._latest_ns = max(self._latest_ns + 1, time.time_ns())
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # The break comes first, so that a line cut by a full disk cannot spoil the next.
+            with self._path.open("a", encoding="utf-8") as stream:
+                stream.write("\n" + json.dumps([self._latest_ns, table, *fields]))
+
+
+class _Finished(NamedTuple):
+    time_ns: int
+    source_version: str
+    body_version: str
+    line: str
+
+
+class Journal:
+    """The current rows of all the runs with one `Recipe.key`."""
+
+    def __init__(self, out: Path, key: str) -> None:
+        self._out, self._key, self._folder = out, key, layout.journal_folder(out)
+        self._bytes_read: dict[Path, int] = {}
+        self._records: dict[str, dict[str, tuple[int, TableRow]]] = {t: {} for t in _KEY_COLUMNS}
+        self._finished: dict[tuple[str, str], _Finished] = {}
+        self.order, self._order_ns = Order({}, {}), 0
+        """That of the job that was started last."""
+        self.latest_ns = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in what has been appended since."""
+        for path in self._folder.glob(f"{self._key}-*.jsonl"):
+            with contextlib.suppress(FileNotFoundError):  # Another shard is overwriting, too.
+                self._read(path)
+        self.bodies, self.sources, self.refused = (
+            {key: row for key, (_, row) in self._records[table].items() if len(row) > 1}
+            for table in _KEY_COLUMNS
+        )
+
+    def has(self, body: str, clip: str) -> bool:
+        """Whether the pair was finished, from the source and the body that now have these names."""
+        row = self._finished.get((body, clip))
+        return (
+            row is not None
+            and row.source_version == self.sources.get(clip, {}).get("version")
+            and row.body_version == self.bodies.get(body, {}).get("version")
+        )
+
+    def vouches_for(self, body: str, clip: str, path: Path) -> bool:
+        """Whether nothing has touched a result's file since the pair's row was written."""
+        row = self._finished.get((body, clip))
+        with contextlib.suppress(FileNotFoundError):
+            # A file that is moved or copied into place can keep its time of modification.
+            return row is not None and path.lstat().st_ctime_ns <= row.time_ns
+        return False
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        """Every (body, clip) that was ever finished, current or not."""
+        return iter(self._finished)
+
+    def unfinished(self) -> Iterator[tuple[str, str]]:
+        """The order's (body, clip) pairs that are neither finished nor refused."""
+        bodies, clips = (
+            [name for name, place in part.items() if place not in self.refused]
+            for part in self.order
+        )
+        return (pair for pair in itertools.product(bodies, clips) if not self.has(*pair))
+
+    def write_tables(self) -> None:
+        """Ends a run: writes the CSV files, and again if another run ends meanwhile.
+
+        So whichever run's files land last has seen the rows of every run that has ended. Runs that
+        are still working do not hold it up.
+        """
+        self._folder.mkdir(parents=True, exist_ok=True)
+        _new_path(self._out, self._key, ".ended").touch()
+        seen = None
+        while (ended := set(self._folder.glob(f"{self._key}-*.ended"))) != seen:
+            seen = ended
+            self.refresh()
+            for table, rows in ("bodies", self.bodies), ("refused", self.refused):
+                ordered = (rows[key] for key in sorted(rows))
+                write_table(layout.table_path(self._out, table), COLUMNS[table], ordered)
+            lines = (self._finished[p].line for p in sorted(self._finished) if self.has(*p))
+            write_lines(layout.table_path(self._out, "manifest"), COLUMNS["manifest"], lines)
+
+    def _read(self, path: Path) -> None:
+        with path.open("rb") as stream:
+            stream.seek(place := self._bytes_read.get(path, 0))
+            for line in stream:
+                place += len(line)
+                try:
+                    time_ns, table, *fields = json.loads(line.decode())
+                    if table == "manifest":
+                        self._take_result(time_ns, *fields)
+                    elif table == "order":
+                        self._take_order(time_ns, *fields)
+                    else:
+                        self._take(time_ns, table, *fields)
+                except (ValueError, KeyError, TypeError):
+                    continue  # The line is still being written, or was cut.
+                self._bytes_read[path], self.latest_ns = place, max(self.latest_ns, time_ns)
+
+    def _take(self, time_ns: int, table: str, row: TableRow) -> None:
+        records, key = self._records[table], str(row[_KEY_COLUMNS[table]])
+        if key not in records or records[key][0] < time_ns:
+            records[key] = time_ns, row
+
+    def _take_order(self, time_ns: int, bodies: dict[str, str], clips: dict[str, str]) -> None:
+        if self._order_ns < time_ns:
+            self.order, self._order_ns = Order(bodies, clips), time_ns
+
+    def _take_result(
+        self, time_ns: int, body: str, clip: str, source_version: str, body_version: str, line: str
+    ) -> None:
+        pair = sys.intern(body), sys.intern(clip)
+        if pair not in self._finished or self._finished[pair].time_ns < time_ns:
+            versions = sys.intern(source_version), sys.intern(body_version)
+            self._finished[pair] = _Finished(time_ns, *versions, line)
+
+
+def keys_in(out: Path) -> set[str]:
+    """Those of the recipes that have a journal in the folder."""
+    return {path.name.partition("-")[0] for path in _files(out)}
+
+
+def remove_others(out: Path, key: str) -> None:
+    """Deletes the journals of every other recipe."""
+    for path in _files(out):
+        if not path.name.startswith(key):
+            path.unlink(missing_ok=True)
+
+
+def _files(out: Path) -> Iterator[Path]:
+    for ending in (".jsonl", ".ended"):
+        yield from layout.journal_folder(out).glob(f"{'[0-9a-f]' * 16}-{'[0-9a-f]' * 32}{ending}")
+
+
+def _new_path(out: Path, key: str, ending: str) -> Path:
+    return layout.journal_folder(out) / f"{key}-{uuid.uuid4().hex}{ending}"

@@ -1,0 +1,83 @@
+"""The columns of the output's tables, and the rows that fill them."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from mpxjax.body.model import BETA_COUNT
+from mpxjax.io.bodies import Target
+from mpxjax.solve.result import Result
+
+TableRow = dict[str, str | int | float]
+Cell = TypeVar("Cell")
+
+QUALITY = (
+    "pen_max",
+    "effort_ratio",
+    "bal_viol",
+    "toe_jitter",
+    "rot_dev_mean",
+    "rot_dev_max",
+    "root_dev",
+    "lean_fwd",
+    "lean_fwd_tgt",
+)
+# The copy's departure from itself is zero, and its target is the result's.
+COPY_QUALITY = ("pen_max", "effort_ratio", "bal_viol", "toe_jitter", "lean_fwd")
+_MEASURES = ("height_m", "mass_kg", "leg_m", "hip_width_m", "hip_height_m")
+BETA_COLUMNS = tuple(f"beta{index}" for index in range(BETA_COUNT))
+
+COLUMNS = {
+    "manifest": (
+        *("body", "clip", "source_subject", "style", "style_category", "traj"),
+        *("frames", "fps", "duration_s", "status"),
+        *QUALITY,
+        *(f"copy_{name}" for name in COPY_QUALITY),
+        "source_body",
+        "content",
+    ),
+    "bodies": ("body", "kind", *_MEASURES, *BETA_COLUMNS),
+    "refused": ("file", "reason"),
+}
+TEXT_COLUMNS = {
+    *("body", "clip", "source_subject", "style", "style_category", "traj", "status"),
+    *("source_body", "content", "kind", "file", "reason"),
+}
+
+
+def result_row(result: Result) -> TableRow:
+    clip = result.clip
+    figures = {**result.quality} | {
+        f"copy_{name}": value for name, value in result.copy_quality.items() if name in COPY_QUALITY
+    }
+    return {
+        "body": result.body.name,
+        "clip": clip.name,
+        "source_subject": clip.labels.performer,
+        **{
+            name: getattr(clip.labels, name)
+            for name in ("style", "style_category", "traj", "content")
+        },
+        "frames": clip.frames,
+        "fps": clip.fps,
+        "duration_s": round(clip.frames / clip.fps, 4),
+        "status": result.status,
+        **{name: round(value, 4) for name, value in figures.items()},
+        "source_body": clip.body_origin,
+    }
+
+
+def body_row(target: Target) -> TableRow:
+    return {
+        "body": target.name,
+        "kind": target.kind,
+        **{name: round(getattr(target.measures, name), 5) for name in _MEASURES},
+        **dict(zip(BETA_COLUMNS, target.betas.tolist(), strict=True)),
+    }
+
+
+def grouped(names: Iterable[str], cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    """One column's cells, by the name that another has in the same row."""
+    groups: dict[str, list[Cell]] = {}
+    for name, cell in zip(names, cells, strict=True):
+        groups.setdefault(name, []).append(cell)
+    return groups

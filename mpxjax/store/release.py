@@ -1,0 +1,180 @@
+"""Packs an output folder as a release: few files, in the specification's layout."""
+
+import dataclasses
+import functools
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mpxjax._errors import InputError
+from mpxjax.body.anatomy import PELVIS
+from mpxjax.io import archives, hdf5, ownership
+from mpxjax.io.files import DRAFT_PATTERN, about, opened, whole_file
+from mpxjax.io.indexed_archives import write_archive
+from mpxjax.io.ownership import MARKS, check_ours
+from mpxjax.io.previews import write_preview
+from mpxjax.store import layout
+from mpxjax.store.manifest import COLUMNS, grouped
+from mpxjax.store.recipe import Recipe
+from mpxjax.store.shelves import Shelf
+from mpxjax.store.stored import StoredOutput
+
+_log = logging.getLogger(__name__)
+
+_TABLES = ("bodies", "manifest")
+_DRAFT = ".packing"
+_MARKS = {
+    **{f"{name}.csv": ownership.table(COLUMNS[name]) for name in _TABLES},
+    "run.json": MARKS["run"],
+    "dataset.h5": MARKS["h5"],
+    "viewer/*.npz": MARKS["preview"],
+    "smpl_skeleton/shapes/*.npz": MARKS["shape"],
+    "smpl_skeleton/h5/*.h5": MARKS["h5"],
+    f"smpl_skeleton/*/*{archives.ENDING}": MARKS["archive"],
+    DRAFT_PATTERN: Path.exists,
+}
+
+
+class Packing:
+    """Making one checks the call, and writes nothing."""
+
+    def __init__(
+        self, stored: StoredOutput, to: Path, formats: Sequence[str], overwrite: bool
+    ) -> None:
+        self._stored, self._to, self._draft, self._formats = stored, to, to / _DRAFT, formats
+        is_readable = bool(set(layout.READABLE) & set(stored.recipe.formats))
+        if lacking := set(formats) - {*stored.recipe.formats, *["h5"] * is_readable}:
+            raise InputError(f"{stored.path} has no {min(lacking)}. Leave it out of --formats.")
+        self._check_destination(overwrite)
+        # Shards that are still at work may replace the tables.
+        self._tables = {name: _read(layout.table_path(stored.path, name)) for name in _TABLES}
+        self._clips = grouped(stored.manifest["body"], stored.manifest["clip"])
+        if not self._clips:
+            raise InputError(f"{stored.path} holds no results. See its refused.csv.")
+        self._pelvises = {
+            body: stored.model.rest_joints(stored.betas(body))[PELVIS] for body in self._clips
+        }
+        self.steps: list[Callable[[], None]] = [
+            functools.partial(self._pack_body, body, kind)
+            for body in self._clips
+            for kind in formats
+        ]
+        if set(layout.READABLE) & set(formats):
+            bodies = grouped(stored.manifest["clip"], stored.manifest["body"])
+            self.steps += [functools.partial(self._preview, *item) for item in bodies.items()]
+
+    def run(self, threads: int) -> Iterator[None]:
+        """Yields after each step. An earlier release stays until the new one is whole."""
+        self._check_complete()
+        shutil.rmtree(self._draft, ignore_errors=True)
+        try:
+            yield from self._write_draft(threads)
+            self._publish()
+        finally:
+            shutil.rmtree(self._draft, ignore_errors=True)
+
+    def _write_draft(self, threads: int) -> Iterator[None]:
+        for body in self._stored.bodies["body"]:
+            shape = _read(layout.shape_path(self._stored.path, body))
+            _write(layout.shape_path(self._draft, body), shape)
+        pool = ThreadPoolExecutor(threads)
+        try:
+            yield from pool.map(lambda step: step(), self.steps)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if "h5" in self._formats:
+            files = {body: self._packed_path(body, "h5") for body in self._clips}
+            hdf5.write_links(layout.links_path(self._draft), files)
+        for name, content in self._tables.items():
+            _write(layout.table_path(self._draft, name), content)
+
+    def _publish(self) -> None:
+        """The manifest goes first and comes last, so a release that has one is whole."""
+        for path in self._own_paths():
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+        recipe = self._stored.recipe
+        settings = recipe.settings | {"formats": self._formats}
+        dataclasses.replace(recipe, settings=settings, packed=True).write(self._to)
+        for path in reversed(self._own_paths()):
+            if (drafted := self._draft / path.name).exists():
+                drafted.rename(path)
+
+    def _check_destination(self, overwrite: bool) -> None:
+        to = self._to
+        if to.exists() and not to.is_dir():
+            raise InputError(f"{to} is a file. Give a folder as --to.")
+        replaced = [self._draft, *self._own_paths()]
+        if any(self._stored.path.resolve().is_relative_to(path.resolve()) for path in replaced):
+            raise InputError(f"a release in {to} would replace its source. Choose another --to.")
+        recipe = Recipe.read(to)
+        if recipe and not recipe.packed:
+            raise InputError(f"{to} is an output folder. Choose another --to.")
+        taken = [path for path in self._own_paths() if path.exists()]
+        if taken and not recipe:
+            raise InputError(f"{taken[0]} would be overwritten. Move it, or choose another --to.")
+        if layout.table_path(to, "manifest") in taken and not overwrite:
+            raise InputError(f"{to} holds a release. Choose another --to, or pass --overwrite.")
+        for path in layout.run_path(to), *replaced:
+            _check_all_ours(path)
+
+    def _check_complete(self) -> None:
+        self._stored.check_manifest_is_current()
+        if shortfall := self._stored.shortfall():
+            _log.warning("%s", shortfall)
+        for body, clips in self._clips.items():
+            for kind in self._stored.recipe.formats:
+                shelf = self._shelf(body, kind)
+                if missing := set(clips) - set(shelf.clips()):
+                    raise InputError(
+                        f"{shelf.subject(min(missing))} is missing. Run the job again."
+                    )
+
+    def _shelf(self, body: str, kind: str) -> Shelf:
+        return Shelf(layout.format_folder(self._stored.path, kind) / body, body, kind)
+
+    def _own_paths(self) -> list[Path]:
+        """Anything else in the folder, such as a dataset card, is left alone."""
+        tables = [layout.table_path(self._to, name) for name in reversed(_TABLES)]
+        folders = [layout.results_root(self._to), layout.previews_folder(self._to)]
+        return [*tables, layout.links_path(self._to), *folders]
+
+    def _pack_body(self, body: str, kind: str) -> None:
+        stored, clips, path = self._stored, self._clips[body], self._packed_path(body, kind)
+        if kind == "h5":
+            samples = (stored.sample(body, clip) for clip in clips)
+            hdf5.write_hdf5(path, samples, stored.model.identity)
+            return
+        folder = self._shelf(body, kind).path
+        names = [layout.result_name(clip, kind) for clip in clips]
+        write_archive(path, ((f"{body}/{name}", _read(folder / name)) for name in names))
+
+    def _preview(self, clip: str, bodies: Sequence[str]) -> None:
+        samples = ((self._stored.sample(body, clip), self._pelvises[body]) for body in bodies)
+        write_preview(layout.preview_path(self._draft, clip), samples)
+
+    def _packed_path(self, body: str, kind: str) -> Path:
+        ending = ".h5" if kind == "h5" else archives.ENDING
+        return layout.format_folder(self._draft, kind) / (body + ending)
+
+
+def _check_all_ours(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        for child in path.iterdir():
+            _check_all_ours(child)
+    else:
+        marks = (mark for pattern, mark in _MARKS.items() if path.match(pattern))
+        check_ours(path, next(marks, ownership.never), "--to")
+
+
+def _read(path: Path) -> bytes:
+    with about(path), opened(path) as stream:
+        return stream.read()
+
+
+def _write(path: Path, content: bytes) -> None:
+    with whole_file(path) as stream:
+        stream.write(content)

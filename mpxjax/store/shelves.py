@@ -1,0 +1,112 @@
+"""Finds results wherever a layout keeps them: in folders, in archives or in HDF5 files."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePosixPath
+
+from mpxjax._errors import InputError
+from mpxjax.io import archives, hdf5
+from mpxjax.io.files import Content, about, visible_names
+from mpxjax.io.indexed_archives import member_names, open_archive
+from mpxjax.io.samples import AGAIN
+from mpxjax.store import layout
+
+
+@dataclasses.dataclass(frozen=True)
+class Shelf:
+    """One body's results in one format, as a folder of files."""
+
+    path: Path
+    body: str
+    kind: str
+
+    def clips(self) -> Collection[str]:
+        return [clip for name in visible_names(self.path) if (clip := self._clip_in(name))]
+
+    def content(self, clip: str) -> Content:
+        return self.path / layout.result_name(clip, self.kind)
+
+    def subject(self, clip: str) -> str:
+        """What messages call a clip's file."""
+        return str(self.path / layout.result_name(clip, self.kind))
+
+    def check(self) -> None:
+        """Raises an `InputError` if the shelf is damaged as a whole."""
+
+    def _clip_in(self, name: str) -> str:
+        ending = layout.FORMATS[self.kind].ending
+        return name.removesuffix(ending) if name.endswith(ending) and name[0] != "." else ""
+
+
+class _InArchive(Shelf):
+    def clips(self) -> Collection[str]:
+        return self._members.keys()
+
+    def content(self, clip: str) -> Content:
+        archive = open_archive(self.path)
+        # Nearly every archive names its members so, which spares a look at them all.
+        name = f"{self.body}/{layout.result_name(clip, self.kind)}"
+        if name not in archive.places and (archive.damage or clip not in self._members):
+            raise InputError(archive.damage or f"the archive lacks it. {AGAIN}")
+        return archive.read(name if name in archive.places else self._members[clip])
+
+    def check(self) -> None:
+        if damage := open_archive(self.path).damage:
+            raise InputError(damage)
+
+    @functools.cached_property
+    def _members(self) -> dict[str, str]:
+        names = member_names(self.path)
+        return {clip: name for name in names if (clip := self._clip_in(PurePosixPath(name).name))}
+
+
+class _InHdf5(Shelf):
+    def clips(self) -> Collection[str]:
+        return hdf5.clips_in(self.path, self.body)
+
+    def content(self, clip: str) -> Content:
+        return self.path
+
+    def subject(self, clip: str) -> str:
+        return f"{self.path}, {clip}"
+
+    def check(self) -> None:
+        self.clips()
+
+
+def find_shelves(root: Path) -> dict[tuple[str, str], Shelf]:
+    """By body and format. Outside the full layout, the files themselves must show their format."""
+    if layout.results_root(root).is_dir():
+        found = [
+            shelf
+            for kind in layout.FORMATS
+            for path in _children(layout.format_folder(root, kind))
+            for shelf in _shelves_at(path, [kind])
+        ]
+    else:
+        found = _holding_results(_children(root)) or _holding_results([root])
+    # A folder sorts before the archive that it was unpacked from, which is surer to be whole.
+    return {(shelf.body, shelf.kind): shelf for shelf in found}
+
+
+def _holding_results(paths: list[Path]) -> list[Shelf]:
+    holding = []
+    for shelf in (shelf for path in paths for shelf in _shelves_at(path, layout.READABLE)):
+        with about(shelf.path):
+            holding += [shelf] * bool(shelf.body != "shapes" and shelf.clips())
+    return holding
+
+
+def _children(folder: Path) -> list[Path]:
+    return [folder / name for name in visible_names(folder)]
+
+
+def _shelves_at(path: Path, kinds: Collection[str]) -> Iterator[Shelf]:
+    for kind in kinds:
+        if path.is_dir():
+            yield Shelf(path, path.name, kind)
+        elif path.name.endswith(archives.ENDING):
+            yield _InArchive(path, path.name.removesuffix(archives.ENDING), kind)
+        elif kind == "h5" and path.suffix == ".h5":
+            yield _InHdf5(path, path.stem, kind)
