@@ -1,24 +1,26 @@
 """A named body of some model."""
 
-from flax import struct
+import dataclasses
+
 from jaxtyping import Float
 
+from mpxjax._pytree import Node, static
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.body.measures import Measures
 from mpxjax.body.model import BodyModel
 from mpxjax.geometry.arrays import Values
 
 
-class Body(struct.PyTreeNode):
+class Body(Node):
     """A body that motion can be moved onto. Get one from `mpxjax.load_body`."""
 
-    name: str = struct.field(pytree_node=False)
-    model: BodyModel = struct.field(pytree_node=False)
+    name: str = static()
+    model: BodyModel = static()
     betas: Float[Values, "beta"]
     """Shape coefficients, which float32 holds exactly."""
-    rest_joints: Float[Values, "joint 3"] = struct.field(repr=False)
+    rest_joints: Float[Values, "joint 3"] = dataclasses.field(repr=False)
     """The 55 joints in the model's rest pose, in metres, +Y up."""
-    geometry: BodyGeometry = struct.field(repr=False)
+    geometry: BodyGeometry = dataclasses.field(repr=False)
     """The arrays that the energy uses. Their layout is private."""
 
     @property

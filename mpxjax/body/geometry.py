@@ -1,21 +1,22 @@
 """All that the energy knows of a body: skeleton, rigid blocks and feet, in centimetres."""
 
-import jax
-import jax.numpy as jnp
+from typing import TypeVar
+
 import numpy as np
-from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from mpxjax._errors import InputError
-from mpxjax.body import anatomy
+from mpxjax._pytree import Node, static
+from mpxjax.body.anatomy import SKELETON
 from mpxjax.body.measures import DENSITY_KG_M3, Measures, measure
 from mpxjax.body.model import REST_UP, Betas, BodyModel
+from mpxjax.body.skeleton import Skeleton
 from mpxjax.body.skin import Skin, build_skin
 from mpxjax.geometry import fields, mesh
 from mpxjax.geometry.arrays import Values
-from mpxjax.geometry.vectors import Vec3
 from mpxjax.geometry.voxelise import voxelise
-from smplx_jax import PARENTS
+
+NodeType = TypeVar("NodeType", bound=Node)
 
 CM_PER_M = 100.0
 QUERY_POINTS = 64
@@ -24,8 +25,8 @@ _SOLE_THICKNESS = 0.07
 """Vertices this far above a foot's lowest, as a fraction of its length, make up the sole."""
 
 
-class BodyGeometry(struct.PyTreeNode):
-    """Arrays alone, so that any two can be stacked. A block's frame is its carrier joint's."""
+class BodyGeometry(Node):
+    """Any two on one skeleton can be stacked. A block's frame is its carrier joint's."""
 
     measures: Measures
     bones_cm: Float[Values, "joint 3"]
@@ -43,14 +44,17 @@ class BodyGeometry(struct.PyTreeNode):
     """Two at the heel, then two at the toes, at sole height in the foot's frame."""
     foot_length_cm: Float[Values, ""]
     skin: Skin
+    skeleton: Skeleton = static(default=SKELETON)
 
 
 def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
     """Cuts the rest pose into blocks. It takes about a second, so callers cache it."""
     vertices, joints = (CM_PER_M * rest for rest in model.rest_pose(betas))
-    carriers = joints[anatomy.BLOCK_CARRIERS]
+    carriers = joints[SKELETON.block_carriers]
     grids, skins, volumes, centres = [], [], [], []
-    for name, shell, carrier in zip(anatomy.BLOCK_NAMES, model.block_shells, carriers, strict=True):
+    for (name, _), shell, carrier in zip(
+        SKELETON.blocks, model.block_shells, carriers, strict=True
+    ):
         solid = shell.solid(vertices - carrier)
         volume, centre = mesh.volume_and_centroid(solid)
         if volume <= 0:
@@ -60,15 +64,15 @@ def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
         volumes.append(volume)
         centres.append(centre)
 
-    trunk = model.trunk_shell.solid(vertices - joints[anatomy.SOLID_CARRIERS[anatomy.TRUNK]])
+    trunk = model.trunk_shell.solid(vertices - joints[SKELETON.carriers[SKELETON.trunk]])
     grids.append(voxelise(trunk, len(model.trunk_shell.faces)))
-    block_fields = jax.tree.map(lambda *parts: np.stack(parts), *grids)
+    block_fields = fields.Fields(*map(np.stack, zip(*grids, strict=True)))
     points = np.stack([skin[mesh.spread(skin, QUERY_POINTS)] for skin in skins])
-    corners, lengths = zip(*(_sole(skins[foot]) for foot in anatomy.FOOT_BLOCKS), strict=True)
-    parents = np.maximum(PARENTS, 0)
+    corners, lengths = zip(*(_sole(skins[i]) for i in SKELETON.blocks_named("foot")), strict=True)
+    parents = np.maximum(SKELETON.parents, 0)
     geometry = BodyGeometry(
         measures=measure(model, betas),
-        bones_cm=(joints - joints[parents])[: anatomy.CORRECTED_JOINTS],
+        bones_cm=joints[: len(parents)] - joints[parents],
         fields_cm=block_fields,
         query_points_cm=points,
         masses_kg=np.array(volumes) * DENSITY_KG_M3 / CM_PER_M**3,
@@ -78,7 +82,7 @@ def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
         foot_length_cm=np.asarray(np.mean(lengths)),
         skin=build_skin(model, vertices, joints),
     )
-    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), geometry)
+    return _in_float32(geometry)
 
 
 def _sole(foot: mesh.Vertices) -> tuple[Float[np.ndarray, "corner 3"], float]:
@@ -101,15 +105,21 @@ def _sole(foot: mesh.Vertices) -> tuple[Float[np.ndarray, "corner 3"], float]:
     return corners, float(length)
 
 
-@jax.jit
 def _rest_overlap(
-    block_fields: fields.Fields,
-    points: Float[Array, "block point 3"],
-    carriers: Float[Array, "block 3"],
-) -> Float[Array, "pair"]:
-    movers, obstacles = anatomy.MOVERS, anatomy.OBSTACLES
-    probes = points[movers] + (carriers[movers] - carriers[obstacles])[:, None]
-    depths = -fields.distance(
-        block_fields, jnp.asarray(obstacles)[:, None], Vec3.from_array(probes)
-    )
+    solids: fields.Fields,
+    points: Float[np.ndarray, "block point 3"],
+    carriers: Float[np.ndarray, "block 3"],
+) -> Float[np.ndarray, "pair"]:
+    movers, obstacles = SKELETON.block_probes.T
+    places = points[movers] + (carriers[movers] - carriers[obstacles])[:, None]
+    depths = -fields.distance(solids, obstacles[:, None], places.mT)
     return depths.max(1).reshape(2, -1).max(0)
+
+
+def _in_float32(node: NodeType) -> NodeType:
+    changes = {
+        name: _in_float32(value) if isinstance(value, Node) else np.asarray(value, np.float32)
+        for name, value in vars(node).items()
+        if not isinstance(value, Skeleton)
+    }
+    return node.replace(**changes)

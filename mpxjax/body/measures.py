@@ -1,8 +1,8 @@
 """The five measures of a body that `bodies.csv` lists."""
 
 import numpy as np
-from flax import struct
 
+from mpxjax._pytree import Node
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES, PELVIS, TOES
 from mpxjax.body.model import REST_UP, Betas, BodyModel
 from mpxjax.geometry import mesh
@@ -10,7 +10,7 @@ from mpxjax.geometry import mesh
 DENSITY_KG_M3 = 1000.0
 
 
-class Measures(struct.PyTreeNode):
+class Measures(Node):
     """A body's size, taken in the rest pose. One-sided measures are of the left side."""
 
     height_m: float

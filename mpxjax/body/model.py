@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 import smplx_jax
-from mpxjax.body import anatomy
+from mpxjax.body.anatomy import FOLLOWS, SKELETON
 from mpxjax.geometry import mesh
 
 Betas = Float[np.ndarray, "beta"]
@@ -55,18 +55,23 @@ class BodyModel:
         return mesh.largest_shell(np.asarray(self.arrays.faces))
 
     @functools.cached_property
+    def block_weights(self) -> Float[np.ndarray, "vertex block"]:
+        """The skinning weights, summed over each block's joints."""
+        membership = np.eye(len(SKELETON.blocks))[SKELETON.joint_blocks[FOLLOWS]]
+        return np.asarray(self.arrays.weights) @ membership
+
+    @functools.cached_property
     def block_shells(self) -> tuple[mesh.Shell, ...]:
-        return tuple(self._shell_of([block]) for block in range(len(anatomy.BLOCK_NAMES)))
+        return tuple(self._shell_of([block]) for block in range(len(SKELETON.blocks)))
 
     @functools.cached_property
     def trunk_shell(self) -> mesh.Shell:
-        return self._shell_of(anatomy.TRUNK_BLOCKS.tolist())
+        return self._shell_of(SKELETON.trunk_blocks.tolist())
 
     def _shell_of(self, blocks: list[int]) -> mesh.Shell:
         """Each face goes to the block whose joints hold most of its skinning weight."""
-        membership = np.eye(len(anatomy.BLOCK_NAMES))[anatomy.JOINT_BLOCKS]
         faces = self.shell.faces
-        labels = (np.asarray(self.arrays.weights) @ membership)[faces].sum(1).argmax(1)
+        labels = self.block_weights[faces].sum(1).argmax(1)
         return mesh.largest_shell(faces[np.isin(labels, blocks)])
 
     def strongest_joints(

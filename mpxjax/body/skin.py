@@ -3,10 +3,10 @@
 import functools
 
 import numpy as np
-from flax import struct
 from jaxtyping import Float, Int
 
-from mpxjax.body import anatomy
+from mpxjax._pytree import Node
+from mpxjax.body.anatomy import FOLLOWS, SKELETON
 from mpxjax.body.model import REST_UP, BodyModel
 from mpxjax.geometry import mesh
 from mpxjax.geometry.arrays import Values
@@ -14,7 +14,7 @@ from mpxjax.geometry.arrays import Values
 SKIN_POINTS = 128
 
 
-class Skin(struct.PyTreeNode):
+class Skin(Node):
     """Even points cover one half of a block, and odd points the other: a foot's heel and toes.
 
     Any leading run of up to half of a block's points is an even cover of it.
@@ -33,18 +33,19 @@ class Skin(struct.PyTreeNode):
 def build_skin(
     model: BodyModel, vertices_cm: mesh.Vertices, joints_cm: Float[np.ndarray, "joint 3"]
 ) -> Skin:
-    chosen, weights = _covering_vertices(model), np.asarray(model.arrays.weights)
-    lineage = anatomy.LINEAGE[:, : anatomy.CORRECTED_JOINTS]
-    # Ancestors come before their descendants, so the last corrected one is the nearest.
-    nearest_corrected = (lineage * np.arange(1, anatomy.CORRECTED_JOINTS + 1)).argmax(1)
+    chosen, count = _covering_vertices(model), len(SKELETON.joints)
+    weights = np.asarray(model.arrays.weights) @ np.eye(count)[FOLLOWS]
     trunk = np.unique(model.trunk_shell.faces)
-    heights = (vertices_cm[trunk] - joints_cm[anatomy.SPINE[0]])[:, REST_UP]
+    heights = (vertices_cm[trunk] - joints_cm[SKELETON.spine[0]])[:, REST_UP]
     return Skin(
-        points_cm=vertices_cm[chosen] - joints_cm[anatomy.BLOCK_CARRIERS, None],
-        weights=weights[chosen] @ np.eye(anatomy.CORRECTED_JOINTS)[nearest_corrected],
-        joints_cm=joints_cm[: anatomy.CORRECTED_JOINTS],
+        points_cm=vertices_cm[chosen] - joints_cm[SKELETON.block_carriers, None],
+        weights=weights[chosen],
+        joints_cm=joints_cm[:count],
         spine_ramps_cm=np.array(
-            [_ramp(heights, weights[trunk] @ lineage[:, joint]) for joint in anatomy.SPINE]
+            [
+                _ramp(heights, weights[trunk] @ SKELETON.lineage[:, joint])
+                for joint in SKELETON.spine
+            ]
         ),
     )
 
@@ -58,7 +59,7 @@ def _covering_vertices(model: BodyModel) -> Int[np.ndarray, "block point"]:
         along = vertices[own, np.ptp(vertices[own], axis=0).argmax()]
         lower = along < (along.min() + along.max()) / 2
         halves = [
-            half[_cover(vertices[half], is_foot=block in anatomy.FOOT_BLOCKS)]
+            half[_cover(vertices[half], is_foot=block in SKELETON.blocks_named("foot"))]
             for half in (own[lower], own[~lower])
         ]
         covers.append(np.stack(halves, axis=1).ravel())

@@ -4,7 +4,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
-from mpxjax.geometry.fields import Fields
 from mpxjax.geometry.mesh import Triangles
 
 NODES = 32
@@ -14,8 +13,8 @@ _SAMPLES_PER_SKIN = 6000
 Points = Float[np.ndarray, "point 3"]
 
 
-def voxelise(solid: Triangles, skin_faces: int) -> Fields:
-    """The field of one solid, whose first `skin_faces` triangles are skin and the rest caps.
+def voxelise(solid: Triangles, skin_faces: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One solid's part of a `Fields`. Its first `skin_faces` triangles are skin, and the rest caps.
 
     Depth is measured to the skin alone. A cap lies within the body, so a hand that left through it
     would be no nearer to the air. Depth also runs on for one cell past each cap, so that
@@ -37,7 +36,7 @@ def voxelise(solid: Triangles, skin_faces: int) -> Fields:
     skin = solid[nearest_skin]
     under_skin = _dot(nodes[by_cap] - skin.mean(1), _normals(skin)) < 0
     signed[by_cap] = np.where(inside[by_cap] | under_skin, -depth, distance[by_cap])
-    return Fields(signed.reshape((NODES,) * 3), corner, spacing)
+    return signed.reshape((NODES,) * 3), corner, spacing
 
 
 def _is_inside(solid: Triangles) -> Bool[np.ndarray, "node node node"]:

@@ -51,7 +51,7 @@ class Posed:
         points = np.asarray(self.geometry.query_points_cm) / CM_PER_M
         heights = [
             self.joints[:, carrier, axis] + (self.orientations[:, carrier, axis] @ block.T).min(1)
-            for carrier, block in zip(anatomy.BLOCK_CARRIERS, points, strict=True)
+            for carrier, block in zip(anatomy.SKELETON.block_carriers, points, strict=True)
         ]
         return np.stack(heights, axis=1)
 

@@ -22,7 +22,7 @@ _PIVOT_SPEED_M_S = 0.06
 _RESTING_SPEED_M_S = 0.25
 _SOLE_ROUNDING_M, _STANDING_PELVIS_M = 0.02, 0.55
 _OTHER_SUPPORT_M = 0.1
-_ABOVE_THE_KNEES = [not name.endswith(("foot", "shank")) for name in anatomy.BLOCK_NAMES]
+_ABOVE_THE_KNEES = [not name.endswith(("foot", "shank")) for name, _ in anatomy.SKELETON.blocks]
 _ENOUGH_STANDING = 0.05
 _FLOOR_BAND_M = (-0.01, 0.04)
 
