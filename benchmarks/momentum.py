@@ -79,7 +79,7 @@ class Job:
 
     def __init__(self, clip: mpxjax.Clip, body: mpxjax.Body) -> None:
         runner, padded = first_device(), pad(clip.take)
-        assert clip.take.mask.all()
+        assert clip.mask.all()
         source, geometry = runner.stack(
             [(engine.analyse_clip(clip, padded, runner), body.geometry)]
         )
@@ -145,7 +145,7 @@ class Job:
         return self._result(found, time.process_time() - began)
 
     def _terms(self, tuning: Tuning) -> Iterator[tuple[int, Any]]:
-        character, geometry, support = self.character, self.body.geometry, self.clip.take.support
+        character, geometry, support = self.character, self.body.geometry, self.clip.support
         corners, carriers = np.float32(geometry.sole_corners_cm), _free(anatomy.ANKLES)
         stiffness = np.where(np.isin(range(JOINTS), TRUNK), tuning.trunk_factor, 1).repeat(3)
         weights = _weights(tuning.root * np.array([1, 1, 0.3]), tuning.posture * stiffness)

@@ -6,22 +6,11 @@
 ('optimised', (144, 55, 3))
 """
 
-from mpxjax import energy
+import importlib
+from typing import TYPE_CHECKING
+
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION as __version__  # noqa: N811
-from mpxjax.body.body import Body
-from mpxjax.body.model import BodyModel
-from mpxjax.io.bodies import load_body
-from mpxjax.io.clips import demo_clip, load_clip
-from mpxjax.io.exports import save
-from mpxjax.io.features import from_humanml3d, to_humanml3d
-from mpxjax.io.models import load_model
-from mpxjax.io.samples import Sample
-from mpxjax.motion.clip import Clip, make_clip
-from mpxjax.solve.engine import retarget
-from mpxjax.solve.result import Result
-from mpxjax.store.access import Dataset, open_dataset
-from mpxjax.view.page import show
 
 __all__ = [
     "Body",
@@ -40,8 +29,64 @@ __all__ = [
     "load_model",
     "make_clip",
     "open_dataset",
+    "optimise",
     "retarget",
+    "retarget_all",
     "save",
     "show",
     "to_humanml3d",
 ]
+
+# Names are imported on demand, so that a command loads only what it uses.
+_MODULES = {
+    "Body": "body.body",
+    "BodyModel": "body.model",
+    "Clip": "motion.clip",
+    "Dataset": "store.access",
+    "Result": "motion.result",
+    "Sample": "io.samples",
+    "demo_clip": "io.clips",
+    "from_humanml3d": "io.features",
+    "load_body": "io.bodies",
+    "load_clip": "io.clips",
+    "load_model": "io.models",
+    "make_clip": "motion.clip",
+    "open_dataset": "store.access",
+    "optimise": "solve.optimise",
+    "retarget": "jobs.retargeting",
+    "retarget_all": "jobs.retargeting",
+    "save": "io.exports",
+    "show": "view.page",
+    "to_humanml3d": "io.features",
+}
+
+if TYPE_CHECKING:
+    from mpxjax import energy
+    from mpxjax.body.body import Body
+    from mpxjax.body.model import BodyModel
+    from mpxjax.io.bodies import load_body
+    from mpxjax.io.clips import demo_clip, load_clip
+    from mpxjax.io.exports import save
+    from mpxjax.io.features import from_humanml3d, to_humanml3d
+    from mpxjax.io.models import load_model
+    from mpxjax.io.samples import Sample
+    from mpxjax.jobs.retargeting import retarget, retarget_all
+    from mpxjax.motion.clip import Clip, make_clip
+    from mpxjax.motion.result import Result
+    from mpxjax.solve.optimise import optimise
+    from mpxjax.store.access import Dataset, open_dataset
+    from mpxjax.view.page import show
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        importlib.import_module("mpxjax._pytree").register()
+        if name == "energy":
+            return importlib.import_module("mpxjax.energy")
+        globals()[name] = getattr(importlib.import_module(f"mpxjax.{_MODULES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

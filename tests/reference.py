@@ -133,7 +133,7 @@ class Placed:
 
 def geometric_copy(clip, body):
     """The pelvis path in metres."""
-    source, target, support = clip.body.measures, body.measures, clip.take.support
+    source, target, support = clip.body.measures, body.measures, clip.support
     root = clip.root.copy()
     root[:, :2] = root[0, :2] + (root[:, :2] - root[0, :2]) * target.leg_m / source.leg_m
     root[:, 2] = (root[:, 2] - support.floor) * target.hip_height_m / source.hip_height_m
@@ -154,7 +154,7 @@ def allowances(clip, body):
 
 def terms_and_quality(clip, body, rotations, root):
     """Of a 30 Hz clip with no T-pose."""
-    planted, pinned = clip.take.support.planted, clip.take.support.pinned
+    planted, pinned = clip.support.planted, clip.support.pinned
     copy_root = geometric_copy(clip, body)
     source = Placed(clip.body, clip.rotations, clip.root)
     copy, moved = Placed(body, clip.rotations, copy_root), Placed(body, rotations, root)

@@ -119,5 +119,5 @@ def terms(problem, clip, body, rotations, root):
         "resting": excess(rising[:, ~IS_FOOT]),
         "footing": mean_square(off_path, share[..., None]) + 0.05 * mean_square(chords, share),
         "posture": mean_square((leans(moved) - wanted).T),
-        "stability": excess(outside * clip.take.support.planted.any(1, keepdims=True)),
+        "stability": excess(outside * clip.support.planted.any(1, keepdims=True)),
     }

@@ -108,7 +108,7 @@ def test_a_motion_comes_back_from_any_skeleton(kind, seed, walk, run, model, tmp
     )
     assert turns[:22].max() < 20 and turns[[0, 9, 15]].max() < 5
     assert axes.degrees_between(world[:, 7:9, :, 1], true_world[:, 7:9, :, 1]).mean() < 3
-    assert abs(clip.take.support.floor) < 0.015
+    assert abs(clip.support.floor) < 0.015
     if options.get("fingers"):
         knuckles = [joint for joint in range(25, 55) if not JOINT_NAMES[joint].endswith("1")]
         assert axes.degrees_between(bones(joints, knuckles), bones(true_joints, knuckles)).max() < 1
@@ -134,7 +134,7 @@ def test_a_leading_t_pose_is_set_apart(walk, tmp_path):
     rigs.write(tmp_path / "a.bvh", with_t_pose(walk), rest="a")
     rigs.write(tmp_path / "b.bvh", walk, rest="a")
     first, second = (mpxjax.load_clip(tmp_path / name) for name in ("a.bvh", "b.bvh"))
-    assert not first.take.mask[0] and second.take.mask.all()
+    assert not first.mask[0] and second.mask.all()
     assert degrees_between(first.rotations[1:], second.rotations).max() < 0.5
 
 
@@ -279,7 +279,7 @@ def test_real_files_keep_their_limbs_and_stand_on_the_floor(row, model):
     assert clip.fps == pytest.approx(float(row["fps"]), rel=1e-4)
     assert found.facts["units"] in row["units"].lower().split()
     if "frame 0 is an added T-pose" in row["quirks"]:
-        assert not clip.take.mask[0]
+        assert not clip.mask[0]
 
     rig = bvh_reader.read_bvh(io.BytesIO(path.read_bytes())).rig
     names = [node.name for node in rig.nodes]
@@ -290,11 +290,11 @@ def test_real_files_keep_their_limbs_and_stand_on_the_floor(row, model):
     errors = axes.degrees_between(bones(posed(clip)[1], LIMB_ENDS), bones(theirs, LIMB_ENDS))
     assert errors.mean(0).max() < 5
 
-    moving = clip.rotations[clip.take.mask]
+    moving = clip.rotations[clip.mask]
     knees, elbows = np.degrees(moving[:, 4:6, 0]), np.degrees(moving[:, 18:20, 1]) * [-1, 1]
     assert knees.min() > -15 and elbows.min() > -20
 
-    placed, support = reference.Placed(clip.body, clip.rotations, clip.root), clip.take.support
+    placed, support = reference.Placed(clip.body, clip.rotations, clip.root), clip.support
     assert support.planted.any()
     standing = support.pinned.all(1) & (
         placed.joints[:, 0, 2] > 75 * clip.body.measures.leg_m + 100 * support.floor

@@ -12,7 +12,7 @@ from mpxjax.io.label_table import LabelTable
 from mpxjax.io.reading import Reading
 from mpxjax.jobs.inputs import find_clips
 from mpxjax.motion.labels import Labels, labels_in_path
-from mpxjax.solve.result import is_own_body
+from mpxjax.motion.result import is_own_body
 
 LABELS = "file,performer,style\np/walk.npz,ann,calm\nq/walk.npz,bob,\n"
 

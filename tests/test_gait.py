@@ -150,7 +150,7 @@ def test_a_treadmill_gives_what_the_ground_does(name, walk):
 @pytest.mark.parametrize("name", ["02_01", "07_03", "16_15", "16_36"])
 def test_a_belts_speed_is_found_in_real_captures(name):
     clip = mpxjax.load_clip(SHARED / f"motions/performers/cmu_{name[:2]}/{name}.bvh")
-    ground = remake(clip, clip.take.mask)
+    ground = remake(clip, clip.mask)
     speed = described(on_a_treadmill(ground))["speed"]
     assert speed == pytest.approx(described(ground)["speed"], rel=0.06)
 

@@ -12,7 +12,7 @@ import mpxjax
 import reference
 import smplx_jax
 from helpers import missing, remake, write_amass
-from mpxjax.solve.result import unchanged
+from mpxjax.motion.result import unchanged
 
 VALIDATE = """
 const [module, file] = process.argv.slice(1);

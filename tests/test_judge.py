@@ -119,7 +119,7 @@ def test_a_foot_is_planted_if_low_and_slow_for_long(body, speed_cm_s, height_cm,
     clip = postures.standing(body, frames)
     shift_cm = np.outer(np.arange(frames), [speed_cm_s / 30, 0, 0]) + np.array([0, 0, height_cm])
     # The floor stays where it was found.
-    reference = judge.study(clip.replace(take=clip.take.replace(root=clip.root + shift_cm / 100)))
+    reference = judge.study(clip.replace(root=clip.root + shift_cm / 100))
     assert reference.stance.planted.sum(0).tolist() == [planted] * 2
     assert math.isnan(judge.score_source(reference)["hover_cm"]) == (not planted)
 
@@ -237,10 +237,10 @@ def test_the_judge_imports_no_blocks_fields_or_query_points():
 
 def test_the_judge_reads_no_blocks_fields_or_contact_flags(walk, heavy):
     clip = remake(walk, slice(12))
-    support = clip.take.support.replace(grounded=None, planted=None, pinned=None)
+    support = clip.support.replace(grounded=None, planted=None, pinned=None)
     model = mpxjax.BodyModel("bare", heavy.model.arrays)
     source, target = (body.replace(geometry=None, model=model) for body in (clip.body, heavy))
-    bare = clip.replace(body=source, take=clip.take.replace(support=support))
+    bare = clip.replace(body=source, support=support)
     root = copy_root(clip, heavy)
     scores = judge.score(judge.study(bare), target, clip.rotations, root, root)
     assert scores == pytest.approx(copy_scores(clip, heavy), nan_ok=True)

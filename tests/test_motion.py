@@ -23,7 +23,7 @@ def standing(walk):
 @pytest.mark.parametrize("name", gaits.GAITS)
 def test_demo_feet_are_planted_and_arms_swing(name):
     clip, gait = mpxjax.demo_clip(name), gaits.GAITS[name]
-    placed, support = reference.Placed(clip.body, clip.rotations, clip.root), clip.take.support
+    placed, support = reference.Placed(clip.body, clip.rotations, clip.root), clip.support
     heights = placed.corners[..., 2].min(2)
     phase = (np.arange(clip.frames)[:, None] / 30 * gait.strides_per_s - [0, 0.5]) % 1
     assert heights.min() > -0.1 and np.abs(heights[phase < gait.stance]).max() < 0.1
@@ -42,24 +42,24 @@ def test_the_floor_is_found_despite_offset_flight_and_glitch(walk):
     root[:20, 2] += np.linspace(1, 0, 20) ** 0.5
     root[60:80, 2] += 0.4 * np.sin(np.linspace(0, np.pi, 20))
     root[100, 2] -= 0.6
-    support = remake(walk, root=root).take.support
+    support = remake(walk, root=root).support
     assert support.floor == pytest.approx(0.52, abs=0.002)
     assert not support.planted[:18].any() and not support.planted[62:78].any()
-    assert np.array_equal(support.planted[25:55], walk.take.support.planted[25:55])
+    assert np.array_equal(support.planted[25:55], walk.support.planted[25:55])
 
 
 def test_a_lying_body_finds_the_floor_under_its_back(standing):
     rotations, root = turn_world(
         standing.rotations, 0 * standing.root, Rotation.from_rotvec([-np.pi / 2, 0, 0])
     )
-    support = remake(standing, rotations=rotations, root=root).take.support
+    support = remake(standing, rotations=rotations, root=root).support
     assert -0.16 < support.floor < -0.08 and not support.planted.any()
 
 
 def test_a_moonwalk_is_not_pinned(standing):
-    assert standing.take.support.pinned.all()
+    assert standing.support.pinned.all()
     gliding = standing.root + np.outer(np.arange(60) / 30, [0, 0.5, 0])
-    assert not remake(standing, root=gliding).take.support.pinned.any()
+    assert not remake(standing, root=gliding).support.pinned.any()
 
 
 def test_a_slow_pivot_on_the_heel_is_planted_but_not_pinned(standing):
@@ -69,15 +69,15 @@ def test_a_slow_pivot_on_the_heel_is_planted_but_not_pinned(standing):
     )
     turns = Rotation.from_rotvec(np.outer(np.linspace(0, 1.2, 60), [0, 0, 1]))
     rotations, root = turn_world(standing.rotations, standing.root - heel, turns)
-    support = remake(standing, rotations=rotations, root=root + heel).take.support
+    support = remake(standing, rotations=rotations, root=root + heel).support
     assert support.planted[:, 0].all() and not support.pinned[:, 0].any()
 
 
 def test_a_t_pose_is_a_first_frame_that_the_motion_does_not_continue(walk):
-    assert list(with_t_pose(walk).take.mask[:3]) == [False, True, True]
+    assert list(with_t_pose(walk).mask[:3]) == [False, True, True]
     rising = walk.rotations.copy()
     rising[:, 1:] *= np.minimum(np.arange(walk.frames) / 10, 1)[:, None, None]
-    assert remake(walk, rotations=rising).take.mask.all()
+    assert remake(walk, rotations=rising).mask.all()
 
 
 @pytest.mark.parametrize("rate", [15, 24, 30, 60, 100, 120, 250])
@@ -108,7 +108,7 @@ def test_stride_and_fps_keep_a_t_pose_apart(walk, tmp_path):
     source = with_t_pose(walk)
     path = write_amass(tmp_path / "a.npz", source)
     strided = mpxjax.load_clip(path, stride=2)
-    assert strided.fps == 15 and not strided.take.mask[0]
+    assert strided.fps == 15 and not strided.mask[0]
     assert np.array_equal(strided.rotations, source.rotations[[0, *range(1, source.frames, 2)]])
     faster = mpxjax.load_clip(path, fps=60)
     assert np.array_equal(faster.rotations[[0, 1, 3]], source.rotations[:3])
@@ -151,8 +151,8 @@ def test_a_lying_clip_is_not_stood_up_and_a_flag_overrides(heading, standing, tm
 
 def test_a_repeated_t_pose_is_set_apart_too(walk):
     twice = remake(with_t_pose(walk), np.r_[0, 0:20])
-    assert list(twice.take.mask[:4]) == [False, False, True, True]
-    assert not twice.take.support.planted[:2].any()
+    assert list(twice.mask[:4]) == [False, False, True, True]
+    assert not twice.support.planted[:2].any()
 
 
 def test_y_up_data_at_the_origin_stands_and_a_doubt_is_reported(standing, tmp_path, caplog):

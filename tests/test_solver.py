@@ -70,7 +70,7 @@ def test_lean_follows_hip_width_while_the_gait_is_kept(results, walk):
 
 
 def test_planted_feet_hold_on_the_smallest_and_the_tallest(walk):
-    support = walk.take.support
+    support = walk.support
     for result in solve([(walk, mpxjax.load_body(name)) for name in BODIES[::3]], "paper"):
         placed = reference.Placed(result.body, result.rotations, result.root)
         slide = np.linalg.norm(np.diff(placed.toes, axis=0), axis=-1)

@@ -7,9 +7,9 @@ import hashlib
 import numpy as np
 from jaxtyping import Float, Int
 
-import smplx_jax
 from mpxjax.body.anatomy import FOLLOWS, SKELETON
 from mpxjax.geometry import mesh
+from smplx_jax.model import Model, shape
 
 Betas = Float[np.ndarray, "beta"]
 RestJoints = Float[np.ndarray, "joint 3"]
@@ -28,7 +28,7 @@ class BodyModel:
 
     name: str
     """The file's stem."""
-    arrays: smplx_jax.Model = dataclasses.field(repr=False)
+    arrays: Model = dataclasses.field(repr=False)
 
     @functools.cached_property
     def identity(self) -> str:
@@ -93,5 +93,5 @@ class BodyModel:
 
     def rest_pose(self, betas: Betas) -> tuple[mesh.Vertices, RestJoints]:
         """Vertices and joints in metres, in float64."""
-        vertices, joints = smplx_jax.shape(self.arrays, np.asarray(betas, np.float64))
+        vertices, joints = shape(self.arrays, np.asarray(betas, np.float64))
         return np.asarray(vertices), np.asarray(joints)

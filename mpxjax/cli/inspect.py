@@ -41,7 +41,7 @@ def run(values: flags.FlagValues, files: list[str]) -> int:
 def _report(path: Path, reading: Reading) -> list[str]:
     found, labels = understand(path, reading), labels_in_path(path.absolute())
     clip = clip_of(reading.retimed(found.motion), found.body, path.stem, found.body_origin, labels)
-    support, path_m = clip.take.support, np.asarray(clip.root)[np.asarray(clip.take.mask)]
+    support, path_m = clip.support, np.asarray(clip.root)[np.asarray(clip.mask)]
     left, right = 100 * np.mean(support.planted, axis=0)
     known = [f"{name} {value}" for name, value in dataclasses.asdict(labels).items() if value]
     facts = {

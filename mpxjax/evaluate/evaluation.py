@@ -12,7 +12,7 @@ from mpxjax._errors import InputError
 from mpxjax.evaluate import judge
 from mpxjax.evaluate.baseline import copy_root
 from mpxjax.io.tables import write_table
-from mpxjax.solve.result import Result
+from mpxjax.motion.result import Result
 from mpxjax.store.stored import StoredOutput
 from mpxjax.store.workers import in_processes
 
@@ -75,7 +75,7 @@ def _score_pair(reference: judge.Reference, result: Result) -> dict[str, dict[st
     clip, body = result.clip, result.body
     copied = copy_root(clip, body)
     # On the performer's own body the motion is stored unchanged, over the source's floor.
-    floor = float(clip.take.support.floor) if result.status == "source" else 0.0
+    floor = float(clip.support.floor) if result.status == "source" else 0.0
     return {
         "copy": judge.score(reference, body, np.asarray(clip.rotations), copied, copied),
         "result": judge.score(

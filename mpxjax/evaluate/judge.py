@@ -97,8 +97,8 @@ def study(clip: Clip, stride: int = 1) -> Reference:
     """
     if stride < 1:
         raise InputError(f"the stride is {stride}. Give 1 or more.")
-    real, step = np.flatnonzero(clip.take.mask), max(1, round(clip.fps / RATE_HZ))
-    root = np.asarray(clip.root) - [0.0, 0.0, float(clip.take.support.floor)]
+    real, step = np.flatnonzero(clip.mask), max(1, round(clip.fps / RATE_HZ))
+    root = np.asarray(clip.root) - [0.0, 0.0, float(clip.support.floor)]
     source = Figure(clip.body, np.asarray(clip.rotations)[real], root[real])
     frames, rate_hz = np.arange(0, len(real), step), clip.fps / step
     stance = footing.find_stance(source, frames, rate_hz)

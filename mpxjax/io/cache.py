@@ -1,17 +1,19 @@
 """The per-user cache of bodies. Deleting it costs time and nothing else."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import os
 import typing
+from collections.abc import Iterator
 from pathlib import Path
 
-import jax
 import numpy as np
 
 import smplx_jax
 from mpxjax._errors import InputError
+from mpxjax._pytree import Node
 from mpxjax.body.body import Body
 from mpxjax.body.geometry import BodyGeometry, build_geometry
 from mpxjax.body.measures import Measures, measure
@@ -21,7 +23,7 @@ from mpxjax.io.npz import Npz, open_npz, write_npz
 
 CACHE_VARIABLE = "MPXJAX_CACHE"
 
-Node = typing.TypeVar("Node")
+NodeType = typing.TypeVar("NodeType", bound=Node)
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -62,19 +64,30 @@ def _geometry(model: BodyModel, float32_betas: bytes) -> BodyGeometry:
     betas = np.frombuffer(float32_betas, np.float32)
     checked_measures(model, betas)
     geometry = build_geometry(model, betas)
-    leaves = {jax.tree_util.keystr(at): leaf for at, leaf in jax.tree.leaves_with_path(geometry)}
     with contextlib.suppress(OSError):  # A read-only or full cache must not stop the work.
-        write_npz(path, leaves)
+        write_npz(path, dict(_leaves(geometry)))
     return geometry
 
 
-def _restore(kind: type[Node], file: Npz, prefix: str = "") -> Node:
-    """Rebuilds a pytree of dataclasses from arrays that are named for their places in it."""
+def _leaves(node: Node, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Each array of a tree, named for its place in it."""
+    for name in _children(type(node)):
+        value, place = getattr(node, name), f"{prefix}.{name}"
+        yield from _leaves(value, place) if isinstance(value, Node) else [(place, value)]
+
+
+def _restore(kind: type[NodeType], file: Npz, prefix: str = "") -> NodeType:
+    """The tree whose `_leaves` the file holds. Static fields take their defaults."""
     values: dict[str, object] = {}
-    for name, annotation in typing.get_type_hints(kind).items():
+    for name, annotation in _children(kind).items():
         place = f"{prefix}.{name}"
         values[name] = file[place] if place in file else _restore(annotation, file, place)
     return kind(**values)
+
+
+def _children(kind: type) -> dict[str, typing.Any]:
+    """The types of the fields that are not static."""
+    return {f.name: f.type for f in dataclasses.fields(kind) if not f.metadata.get("static")}
 
 
 @functools.cache

@@ -23,11 +23,11 @@ from mpxjax.io.gltf import write_glb
 from mpxjax.io.hdf5 import write_hdf5
 from mpxjax.io.npz import open_npz, write_npz
 from mpxjax.io.samples import Sample, split_poses
-from mpxjax.motion.clip import Clip, Take, moving_part
+from mpxjax.motion.clip import Clip, moving_part
 from mpxjax.motion.labels import Labels
 from mpxjax.motion.motion import clean_fps
+from mpxjax.motion.result import Result
 from mpxjax.motion.support import Support
-from mpxjax.solve.result import Result
 
 _SUPPORT_KEYS = {
     "floor": "floor_height",
@@ -114,10 +114,10 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
 
 def save_source(clip: Clip, path: Path) -> None:
     """The clip as it was understood: a motion file on its own body, with its floor and contacts."""
-    support = clip.take.support.replace(floor=_float32(clip.take.support.floor))
+    support = clip.support.replace(floor=_float32(clip.support.floor))
     understanding = {
         "body_origin": np.array(clip.body_origin),
-        "frame_mask": np.asarray(clip.take.mask),
+        "frame_mask": np.asarray(clip.mask),
         **{key: np.asarray(getattr(support, field)) for field, key in _SUPPORT_KEYS.items()},
     }
     write_npz(path, _Stored.of(clip).arrays() | understanding)
@@ -128,16 +128,19 @@ def load_source(path: Path, name: str, model: BodyModel) -> Clip:
     with open_npz(path) as file:
         try:
             body = cached_body("source", model, file.numbers("betas"))
-            take = Take(
+            return Clip(
+                name=name,
+                fps=clean_fps(file.numbers("mocap_frame_rate").item()),
+                body=body,
                 rotations=file.numbers("poses").reshape(-1, anatomy.JOINT_COUNT, 3),
                 root=file.numbers("trans") + body.rest_joints[anatomy.PELVIS],
                 mask=file["frame_mask"],
                 support=Support(**{field: file[key] for field, key in _SUPPORT_KEYS.items()}),
+                body_origin=file.text("body_origin"),
+                labels=Labels(),
             )
-            fps = clean_fps(file.numbers("mocap_frame_rate").item())
         except KeyError as error:
             raise InputError(f"it lacks {error}. Run the job again.") from None
-        return Clip(name, fps, body, take, file.text("body_origin"), Labels())
 
 
 def save_shape(target: Target, model: BodyModel, path: Path) -> None:

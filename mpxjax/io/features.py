@@ -15,8 +15,8 @@ from mpxjax.motion.clip import Clip, make_clip, moving_part
 from mpxjax.motion.humanml3d import Features
 from mpxjax.motion.kinematics import UP, pose_body
 from mpxjax.motion.motion import Motion, check_length
+from mpxjax.motion.result import Result
 from mpxjax.motion.support import find_support
-from mpxjax.solve.result import Result
 
 _MOST_STRETCH = 0.3
 

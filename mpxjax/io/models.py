@@ -6,12 +6,13 @@ import os
 import re
 from pathlib import Path
 
-import smplx_jax
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import BODY_JOINTS
 from mpxjax.body.model import BETA_COUNT, BodyModel
 from mpxjax.io.files import about, digest_of_contents, user_path
 from mpxjax.io.npz import open_npz
+from smplx_jax import PARENTS
+from smplx_jax.model import from_arrays
 
 ModelLike = BodyModel | str | os.PathLike[str] | None
 
@@ -30,7 +31,7 @@ def load_model(path: str | os.PathLike[str] | None = None) -> BodyModel:
     """
     given = user_path(path or os.environ.get(MODEL_VARIABLE) or _OPEN_BODY)
     model = load_any_model(given, "smplx", "neutral")
-    if model.arrays.parents != smplx_jax.PARENTS or model.beta_count < BETA_COUNT:
+    if model.arrays.parents != PARENTS or model.beta_count < BETA_COUNT:
         raise InputError(
             f"{given}: a model with {len(model.arrays.parents)} joints and {model.beta_count} "
             "betas is not SMPL-X. Use SMPLX_NEUTRAL.npz."
@@ -90,7 +91,7 @@ def _in_folder(folder: Path, family: str, gender: str) -> list[Path]:
 def _read(path: Path, _modified_ns: int) -> BodyModel:
     with open_npz(path) as file:
         try:
-            arrays = smplx_jax.from_arrays(file)
+            arrays = from_arrays(file)
         except InputError:
             raise
         except KeyError as error:
@@ -99,6 +100,6 @@ def _read(path: Path, _modified_ns: int) -> BodyModel:
             ) from None
         except (ValueError, IndexError) as error:
             raise InputError(f"it is no body model: {error}. Use the model's .npz.") from None
-    if arrays.parents[:BODY_JOINTS] != smplx_jax.PARENTS[:BODY_JOINTS]:
+    if arrays.parents[:BODY_JOINTS] != PARENTS[:BODY_JOINTS]:
         raise InputError("its skeleton is not of the SMPL family. Use an SMPL-X model.")
     return BodyModel(path.stem, arrays)

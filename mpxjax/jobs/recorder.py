@@ -11,7 +11,7 @@ from mpxjax.io.reading import Reading
 from mpxjax.jobs.inputs import Entry
 from mpxjax.jobs.plan import Task
 from mpxjax.motion.clip import Clip
-from mpxjax.solve.result import Result
+from mpxjax.motion.result import Result
 from mpxjax.store import layout, manifest
 from mpxjax.store.journal import Pen
 from mpxjax.store.manifest import TableRow

@@ -10,9 +10,9 @@ from mpxjax.io.reading import Reading
 from mpxjax.jobs.plan import Plan
 from mpxjax.jobs.recorder import Recorder
 from mpxjax.motion.clip import Clip
+from mpxjax.motion.result import Result
 from mpxjax.solve.engine import retarget_pairs
 from mpxjax.solve.method import Method
-from mpxjax.solve.result import Result
 from mpxjax.solve.runner import Runner
 from mpxjax.store.manifest import TableRow, result_row
 

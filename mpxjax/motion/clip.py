@@ -1,14 +1,13 @@
 """A source motion with its body, floor and contacts."""
 
+import dataclasses
 from pathlib import PurePath
-from typing import Self
 
-import jax
 import numpy as np
-from flax import struct
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
+from mpxjax._pytree import Node, static
 from mpxjax.body.body import Body
 from mpxjax.geometry.arrays import Values
 from mpxjax.motion.kinematics import pose_body
@@ -17,41 +16,24 @@ from mpxjax.motion.motion import Motion, as_motion
 from mpxjax.motion.support import Support, find_support
 
 
-class Take(struct.PyTreeNode):
-    """The arrays of a clip. Every one that varies in time has frames first."""
-
-    rotations: Float[Values, "frame joint 3"]
-    root: Float[Values, "frame 3"]
-    mask: Bool[Values, "frame"]
-    """False for a leading T-pose and for padding, which take no part in anything."""
-    support: Support
-
-    def at_frames(self, frames: np.ndarray) -> Self:
-        return jax.tree.map(lambda leaf: leaf[frames] if np.ndim(leaf) else leaf, self)
-
-
-class Clip(struct.PyTreeNode):
+class Clip(Node):
     """A motion on its own body. Get one from `load_clip`, `demo_clip` or `make_clip`."""
 
-    name: str = struct.field(pytree_node=False)
-    fps: float = struct.field(pytree_node=False)
+    name: str = static()
+    fps: float = static()
     body: Body
     """The performer's body."""
-    take: Take = struct.field(repr=False)
-    """The arrays that the energy uses. Their layout is private."""
-    body_origin: str = struct.field(pytree_node=False)
+    rotations: Float[Values, "frame 55 3"] = dataclasses.field(repr=False)
+    """Local rotation vectors of the SMPL-X joints, in a Z-up world."""
+    root: Float[Values, "frame 3"] = dataclasses.field(repr=False)
+    """The pelvis in metres. This is not SMPL's `trans`, which omits the rest pelvis."""
+    mask: Bool[Values, "frame"] = dataclasses.field(repr=False)
+    """False for a leading T-pose and for padding, which take no part in anything."""
+    support: Support = dataclasses.field(repr=False)
+    """The floor, and when each foot is on it."""
+    body_origin: str = static()
     """Where `body` came from, as the manifest's `source_body` says it."""
-    labels: Labels = struct.field(pytree_node=False)
-
-    @property
-    def rotations(self) -> Float[Values, "frame 55 3"]:
-        """Local rotation vectors of the SMPL-X joints, in a Z-up world."""
-        return self.take.rotations
-
-    @property
-    def root(self) -> Float[Values, "frame 3"]:
-        """The pelvis in metres. This is not SMPL's `trans`, which omits the rest pelvis."""
-        return self.take.root
+    labels: Labels = static()
 
     @property
     def frames(self) -> int:
@@ -60,7 +42,7 @@ class Clip(struct.PyTreeNode):
 
 def moving_part(clip: Clip, rotations: Values, root: Values) -> Motion:
     """The clip's own arrays or a result's, without the frames of a leading T-pose."""
-    mask = np.asarray(clip.take.mask)
+    mask = np.asarray(clip.mask)
     return Motion(np.asarray(rotations, float)[mask], np.asarray(root, float)[mask], clip.fps, 0)
 
 
@@ -88,10 +70,9 @@ def make_clip(
 def clip_of(motion: Motion, body: Body, name: str, body_origin: str, labels: Labels) -> Clip:
     moving = motion.without_t_pose()
     support = find_support(pose_body(body.geometry, moving.rotations, moving.root), motion.fps)
-    support = jax.tree.map(
-        lambda leaf: np.insert(leaf, [0] * motion.t_poses, False, axis=0) if leaf.ndim else leaf,
-        support,
-    )
+    flags = (support.grounded, support.planted, support.pinned)
+    support = Support(support.floor, *(np.insert(f, [0] * motion.t_poses, False, 0) for f in flags))
     mask = np.arange(len(motion.root)) >= motion.t_poses
-    take = Take(motion.rotations, motion.root, mask, support)
-    return Clip(name, motion.fps, body, take, body_origin, labels)
+    return Clip(
+        name, motion.fps, body, motion.rotations, motion.root, mask, support, body_origin, labels
+    )

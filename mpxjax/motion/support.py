@@ -1,10 +1,10 @@
 """Where the floor is in a source clip, and when each foot stands on it."""
 
 import numpy as np
-from flax import struct
 from jaxtyping import Bool, Float
 from scipy import ndimage
 
+from mpxjax._pytree import Node
 from mpxjax.body import anatomy
 from mpxjax.geometry.arrays import Values
 from mpxjax.motion.kinematics import UP, Posed, velocity
@@ -27,7 +27,7 @@ _ENOUGH_STANDING = 0.05
 _FLOOR_BAND_M = (-0.01, 0.04)
 
 
-class Support(struct.PyTreeNode):
+class Support(Node):
     """What holds the body up in each frame."""
 
     floor: Float[Values, ""]

@@ -52,4 +52,4 @@ def _motion(sample: Sample, body: Body, source: Clip) -> Motion:
     """A T-pose passes through at any frame rate, so the source says how many frames hold one."""
     root = sample.trans + np.asarray(body.rest_joints)[anatomy.PELVIS]
     motion = as_motion(sample.poses.reshape(len(root), -1, 3), root, sample.fps)
-    return dataclasses.replace(motion, t_poses=int(np.argmax(source.take.mask))).without_t_pose()
+    return dataclasses.replace(motion, t_poses=int(np.argmax(source.mask))).without_t_pose()

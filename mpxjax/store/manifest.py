@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from mpxjax.body.model import BETA_COUNT
 from mpxjax.io.bodies import Target
-from mpxjax.solve.result import Result
+from mpxjax.motion.result import Result
 
 TableRow = dict[str, str | int | float]
 Cell = TypeVar("Cell")

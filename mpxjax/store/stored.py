@@ -14,7 +14,7 @@ from mpxjax.io.exports import load_source
 from mpxjax.io.files import about
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.kinematics import pose_body
-from mpxjax.solve.result import Result, Status
+from mpxjax.motion.result import Result, Status
 from mpxjax.store import layout
 from mpxjax.store.access import Columns, Store
 from mpxjax.store.manifest import COPY_QUALITY, QUALITY

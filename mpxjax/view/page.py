@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mpxjax._errors import InputError
-from mpxjax.solve.result import Result
+from mpxjax.motion.result import Result
 from mpxjax.view.payload import Json, scene_payload
 
 _WEB = Path(__file__).with_name("web")

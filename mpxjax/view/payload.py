@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
-from mpxjax.solve.result import Result
+from mpxjax.motion.result import Result
 from mpxjax.view.scene import Figure, figures, nearest_query_points
 
 Json = dict[str, Any]

@@ -20,10 +20,10 @@ from mpxjax.energy.placement import centre_of_mass_cm
 from mpxjax.energy.posing import pose
 from mpxjax.energy.problem import LEAN_SLOPES, Problem
 from mpxjax.geometry.rotations import Rigid
+from mpxjax.motion.result import Result
 from mpxjax.solve import program
 from mpxjax.solve.engine import analyse_clip
 from mpxjax.solve.padding import pad
-from mpxjax.solve.result import Result
 from mpxjax.solve.runner import first_device
 
 Kind = Literal["source", "copy", "result"]
@@ -82,7 +82,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
             fps=clip.fps,
             rotations=rotations,
             root=arrays["root"] + padded.origin_m,
-            planted=np.asarray(clip.take.support.planted),
+            planted=np.asarray(clip.support.planted),
             sole_corners=arrays["sole_corners"] + padded.origin_m,
             zero_moment_point=(arrays["centre"] + padded.origin_m)[:, :2],
             support_radius=float(published.support_radius_cm(body.geometry)) / CM_PER_M,
@@ -91,7 +91,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
         )
 
     rotations = np.asarray(clip.rotations)
-    on_floor = np.asarray(clip.root) - [0, 0, float(clip.take.support.floor)]
+    on_floor = np.asarray(clip.root) - [0, 0, float(clip.support.floor)]
     drawn = [figure("source", clip.body, rotations, on_floor)]
     for result in results:
         # On the performer's own body the motion is stored unchanged, over the source's floor.

@@ -6,16 +6,12 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.transform import Rotation
 
-from mpxjax.body.anatomy import CORRECTED_JOINTS, PELVIS
+from mpxjax.body.anatomy import PELVIS
 from mpxjax.body.body import Body
-from mpxjax.body.geometry import CM_PER_M
 from mpxjax.body.model import BETA_COUNT, SAME_BETAS
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.kinematics import pose_body
-from mpxjax.solve.padding import Padded
-from mpxjax.solve.program import Outcome
 
 Status = Literal["source", "optimised", "copy"]
 
@@ -56,30 +52,3 @@ def unchanged(clip: Clip, body: Body) -> Result:
     rotations = np.array(clip.rotations)
     joints = pose_body(body.geometry, rotations, np.asarray(clip.root)).joints
     return Result(clip, body, "source", rotations, joints, {}, {})
-
-
-def from_outcomes(
-    clip: Clip, body: Body, padded: Padded, copy: Outcome, optimised: Outcome | None
-) -> Result:
-    """The optimised motion if there is one, or else the copy. Corrections apply in float64."""
-    outcome = copy if optimised is None else optimised
-    corrections = np.asarray(outcome.corrections_rad, np.float64)[padded.places]
-    rotations = np.array(clip.rotations)
-    corrected, changed = rotations[:, :CORRECTED_JOINTS], corrections.any(-1)
-    if changed.any():
-        before, change = (Rotation.from_rotvec(part[changed]) for part in (corrected, corrections))
-        corrected[changed] = (before * change).as_rotvec()
-    return Result(
-        clip=clip,
-        body=body,
-        status="copy" if optimised is None else "optimised",
-        rotations=rotations,
-        joints=np.asarray(outcome.joints_cm, np.float64)[padded.places] / CM_PER_M
-        + padded.origin_m,
-        quality={} if optimised is None else _floats(optimised),
-        copy_quality=_floats(copy),
-    )
-
-
-def _floats(outcome: Outcome) -> dict[str, float]:
-    return {name: float(value) for name, value in outcome.quality.items()}
