@@ -74,7 +74,7 @@ def depths_cm(model, vertices, limb, part, reach_cm=0.0):
         inside[inside] = (
             winding(vertices[own[inside]], shells(model)[joined].solid(vertices)) > -0.5
         )
-    return own, np.where(inside, 1, -1) * distance(vertices[own], shell.skin(vertices))
+    return own, np.where(inside, 1, -1) * distance(vertices[own], vertices[shell.faces])
 
 
 def pairs():

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import optimize
 
 from mpxjax.body import anatomy
 from mpxjax.body.measures import measure
@@ -72,7 +72,7 @@ def _fit(model: BodyModel, residuals: Callable[[Betas], np.ndarray]) -> Betas:
     """Least squares, held near zero in every direction but height and girth."""
     free = size_directions(model)
     held = np.eye(BETA_COUNT) - free.T @ free
-    return optimize.least_squares(
+    return scipy.optimize.least_squares(
         lambda betas: np.concatenate([residuals(betas), held @ betas]),
         np.zeros(BETA_COUNT),
         ftol=1e-4,

@@ -30,7 +30,7 @@ def measure(model: BodyModel, betas: Betas) -> Measures:
     hip, knee, ankle, toe = joints[[HIPS[0], KNEES[0], ANKLES[0], TOES[0]]]
     return Measures(
         height_m=float(np.ptp(vertices[:, REST_UP])),
-        mass_kg=DENSITY_KG_M3 * mesh.volume_and_centroid(model.shell.solid(vertices))[0],
+        mass_kg=DENSITY_KG_M3 * float(mesh.tetrahedra(model.shell.solid(vertices)).sum()),
         leg_m=float(np.linalg.norm(knee - hip) + np.linalg.norm(ankle - knee)),
         hip_width_m=float(np.linalg.norm(hip - joints[HIPS[1]])),
         hip_height_m=float((joints[PELVIS] - toe)[REST_UP]),

@@ -5,7 +5,6 @@ import functools
 
 import numpy as np
 from jaxtyping import Float
-from scipy import optimize
 
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import PELVIS
@@ -42,15 +41,16 @@ def check_size(height_m: float, mass_kg: float) -> None:
 def betas_for_size(model: BodyModel, height_m: float, mass_kg: float) -> Betas:
     """The body of that size in the plane of the height and volume gradients."""
     check_size(height_m, mass_kg)
-    plane = _size_plane(model)
-    solution = optimize.least_squares(
-        lambda place: plane.size(place) / (height_m, mass_kg) - 1, np.zeros(2), gtol=1e-14
+    plane, place, wanted = _size_plane(model), np.zeros(2), np.array([height_m, mass_kg])
+    for _ in range(30):  # Newton's method, which takes about five steps.
+        size = plane.size(place)
+        if np.abs(size / wanted - 1).max() < 1e-12:
+            return place @ plane.directions
+        slopes = np.transpose([plane.size(place + step) - size for step in 1e-6 * np.eye(2)]) / 1e-6
+        place += np.linalg.lstsq(slopes, wanted - size)[0]
+    raise InputError(
+        f"{model.name} has no body of {height_m} m and {mass_kg} kg. Ask for a commoner size."
     )
-    if np.abs(solution.fun).max() > 1e-6:
-        raise InputError(
-            f"{model.name} has no body of {height_m} m and {mass_kg} kg. Ask for a commoner size."
-        )
-    return solution.x @ plane.directions
 
 
 def size_directions(model: BodyModel) -> Float[np.ndarray, "2 beta"]:

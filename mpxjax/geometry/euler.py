@@ -3,6 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
+Series = Float[np.ndarray, "frame joint"]
+
 # Nearer to gimbal lock than this, float32 input no longer says how the outer angles share a turn.
 _LOCKED = 1e-6
 
@@ -17,18 +19,26 @@ def continuous_yzx(
     its phase jump by π, carries the angles through gimbal lock.
     """
     x, y, z, w = np.moveaxis(quaternions, -1, 0)
-    sum_length, half_sum = _signed_polar((w + z) + 1j * (y + x))
-    difference_length, half_difference = _signed_polar((w - z) + 1j * (y - x))
-    middle = np.unwrap(2 * np.arctan2(sum_length, difference_length) - np.pi / 2, axis=0)
-    angles = np.stack([half_sum + half_difference, middle, half_sum - half_difference], axis=-1)
-    return angles - 2 * np.pi * np.round(angles[:1] / (2 * np.pi))
+    sum_length, half_sum = _signed_polar(w + z, y + x)
+    difference_length, half_difference = _signed_polar(w - z, y - x)
+    middle = _unwrap(2 * np.arctan2(sum_length, difference_length) - np.pi / 2, 2 * np.pi)
+    angles = half_sum + half_difference, middle, half_sum - half_difference
+    return np.stack([a - 2 * np.pi * np.round(a[:1] / (2 * np.pi)) for a in angles], axis=-1)
 
 
-def _signed_polar(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _signed_polar(real: Series, imaginary: Series) -> tuple[Series, Series]:
     """A length of either sign and a continuous phase. At zero length the phase holds its value."""
-    known = np.abs(series) > _LOCKED
-    frames = np.arange(len(series))[:, None]
-    latest_known = np.maximum.accumulate(np.where(known, frames, known.argmax(0)), axis=0)
-    phase = np.angle(np.take_along_axis(series, latest_known, axis=0))
-    phase = np.unwrap(phase, period=np.pi, axis=0)
-    return (series * np.exp(-1j * phase)).real, phase
+    length = np.sqrt(real * real + imaginary * imaginary)
+    phase = held = np.arctan2(imaginary, real)
+    if not (known := length > _LOCKED).all():
+        frames = np.arange(len(phase))[:, None]
+        latest_known = np.maximum.accumulate(np.where(known, frames, known.argmax(0)), axis=0)
+        held = np.take_along_axis(phase, latest_known, axis=0)
+    continuous = _unwrap(held, np.pi)
+    return length * np.cos(continuous - phase), continuous
+
+
+def _unwrap(angles: Series, period: float) -> Series:
+    """`np.unwrap` along time, in a fifth of its time."""
+    jumps = np.rint(np.diff(angles, axis=0, prepend=angles[:1]) / period)
+    return angles - period * jumps.cumsum(0)

@@ -1,11 +1,10 @@
 """Triangle meshes on the host: connected parts, capping of holes, volume and sampling."""
 
 import dataclasses
+import functools
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
-from scipy.sparse import csgraph
 
 Faces = Int[np.ndarray, "face 3"]
 Vertices = Float[np.ndarray, "vertex 3"]
@@ -19,17 +18,18 @@ class Shell:
     faces: Faces
     rims: tuple[Int[np.ndarray, "edge 2"], ...]
 
-    def skin(self, vertices: Vertices) -> Triangles:
-        return vertices[self.faces]
-
     def solid(self, vertices: Vertices) -> Triangles:
         """The skin's triangles, then a fan from each rim to its centre."""
-        parts = [self.skin(vertices)]
-        for rim in self.rims:
-            ends = vertices[rim[:, ::-1]]
-            centre = np.broadcast_to(ends.mean((0, 1)), (len(rim), 1, 3))
-            parts.append(np.concatenate([ends, centre], axis=1))
-        return np.concatenate(parts)
+        centres = [vertices[rim].mean((0, 1)) for rim in self.rims]
+        # Each coordinate of each corner is one run in memory, which makes sums over faces fast.
+        return np.vstack([*centres, vertices]).T.take(self._capped, axis=1).T
+
+    @functools.cached_property
+    def _capped(self) -> Int[np.ndarray, "corner face"]:
+        """Places in a list of the rims' centres and then the vertices."""
+        shift = len(self.rims)
+        fans = [np.insert(rim[:, ::-1] + shift, 2, k, axis=1) for k, rim in enumerate(self.rims)]
+        return np.ascontiguousarray(np.vstack([self.faces + shift, *fans]).T, np.intp)
 
 
 def largest_shell(faces: Faces) -> Shell:
@@ -38,7 +38,8 @@ def largest_shell(faces: Faces) -> Shell:
     faces = faces[pieces == np.bincount(pieces).argmax()]
     edges = _edges(faces)
     keys = np.array([faces.max() + 1, 1])
-    unpaired = edges[~np.isin(edges @ keys, edges[:, ::-1] @ keys)]
+    own, opposites = edges @ keys, np.sort(edges[:, ::-1] @ keys)
+    unpaired = edges[opposites.take(opposites.searchsorted(own), mode="clip") != own]
     if not len(unpaired):
         return Shell(faces, ())
     loops = _pieces(unpaired)[unpaired[:, 0]]
@@ -47,8 +48,14 @@ def largest_shell(faces: Faces) -> Shell:
 
 def volume_and_centroid(solid: Triangles) -> tuple[float, Float[np.ndarray, "3"]]:
     """Of a closed surface, as a sum of signed tetrahedra."""
-    volumes = np.einsum("fa,fa->f", solid[:, 0], np.cross(solid[:, 1], solid[:, 2])) / 6
+    volumes = tetrahedra(solid)
     return float(volumes.sum()), volumes @ solid.sum(1) / (4 * volumes.sum())
+
+
+def tetrahedra(solid: Triangles) -> Float[np.ndarray, "face"]:
+    """The signed volume between each triangle and the origin."""
+    (ax, ay, az), (bx, by, bz), (cx, cy, cz) = solid.transpose(1, 2, 0)
+    return (ax * (by * cz - bz * cy) + ay * (bz * cx - bx * cz) + az * (bx * cy - by * cx)) / 6
 
 
 def spread(points: Vertices, count: int) -> Int[np.ndarray, "count"]:
@@ -76,7 +83,11 @@ def _edges(faces: Faces) -> Int[np.ndarray, "edge 2"]:
 
 
 def _pieces(edges: Int[np.ndarray, "edge 2"]) -> Int[np.ndarray, "vertex"]:
-    """A label for each vertex, equal where edges connect them."""
-    size = edges.max() + 1
-    graph = sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(size, size))
-    return csgraph.connected_components(graph, directed=False)[1]
+    """For each vertex, the first of those that edges connect it to."""
+    labels = np.arange(edges.max() + 1)
+    while len(edges := edges[edges[:, 0] != edges[:, 1]]):
+        np.minimum.at(labels, np.maximum(*edges.T), np.minimum(*edges.T))
+        while (labels != labels[labels]).any():
+            labels = labels[labels]
+        edges = labels[edges]
+    return labels

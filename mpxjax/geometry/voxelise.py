@@ -1,8 +1,8 @@
 """Builds the signed-distance grid of a capped piece of skin, on the host."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.spatial import KDTree
 
 from mpxjax.geometry.mesh import Triangles
 
@@ -74,7 +74,7 @@ def _nearest_triangle(
     apex, left, right = triangles[face].transpose(1, 0, 2)
     samples = apex + outward * (left + across * (right - left) - apex)
 
-    tree = KDTree(samples, leafsize=32, compact_nodes=False, balanced_tree=False)
+    tree = scipy.spatial.KDTree(samples, leafsize=32, compact_nodes=False, balanced_tree=False)
     nearest = face[tree.query(points)[1]]
     return _distance_to_triangles(points, triangles[nearest]), nearest
 

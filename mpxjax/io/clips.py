@@ -18,7 +18,6 @@ from mpxjax.io.files import Content, about, opened, user_path
 from mpxjax.io.models import ModelLike, as_model
 from mpxjax.io.reading import Reading, Understanding
 from mpxjax.io.smpl_clips import understand_smpl
-from mpxjax.motion import gaits
 from mpxjax.motion.clip import Clip, clip_of
 from mpxjax.motion.labels import Labels, labels_in_path
 from mpxjax.motion.motion import Length
@@ -86,6 +85,8 @@ def demo_clip(gait: str = "walk", *, model: ModelLike = None) -> Clip:
 
 
 def generate_clip(gait: str, reading: Reading) -> Clip:
+    from mpxjax.motion import gaits  # It loads much of SciPy.
+
     if gait not in gaits.GAITS:
         raise InputError(f"no demo is called {gait!r}. Choose from {', '.join(gaits.GAITS)}.")
     model = reading.model

@@ -1,29 +1,24 @@
 """Writes motions and shapes as the specification's npz, and chooses a writer by file ending."""
 
-import dataclasses
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Self
 
 import numpy as np
-from jaxtyping import Float
 
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
-from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
 from mpxjax.geometry.arrays import Values
 from mpxjax.io.bodies import Target
 from mpxjax.io.bvh_writer import write_bvh
 from mpxjax.io.cache import cached_body
-from mpxjax.io.features import features_of
 from mpxjax.io.files import whole_file
 from mpxjax.io.gltf import write_glb
 from mpxjax.io.hdf5 import write_hdf5
 from mpxjax.io.npz import open_npz, write_npz
 from mpxjax.io.samples import Sample, split_poses
 from mpxjax.motion.clip import Clip, moving_part
+from mpxjax.motion.kinematics import RootPath, Rotations
 from mpxjax.motion.labels import Labels
 from mpxjax.motion.motion import clean_fps
 from mpxjax.motion.result import Result
@@ -37,71 +32,56 @@ _SUPPORT_KEYS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class _Stored:
-    """A motion rounded to float32. Every format derives from these values, so all agree."""
-
-    clip: Clip
-    body: Body
-    rotations: Float[np.ndarray, "frame 55 3"]
-    trans: Float[np.ndarray, "frame 3"]
-    fps: float
-
-    @classmethod
-    def of(cls, motion: Result | Clip) -> Self:
-        trans = motion.root - motion.body.rest_joints[anatomy.PELVIS]
-        clip = motion if isinstance(motion, Clip) else motion.clip
-        return cls(clip, motion.body, _float32(motion.rotations), _float32(trans), motion.fps)
-
-    @property
-    def pelvis(self) -> Float[np.ndarray, "frame 3"]:
-        return self.trans + np.asarray(self.body.rest_joints)[anatomy.PELVIS]
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        poses = self.rotations.reshape(len(self.rotations), -1)
-        return {
-            "poses": poses,
-            **split_poses(poses),
-            "trans": self.trans,
-            "mocap_frame_rate": _float32(self.fps),
-            **_shape_arrays(self.body.betas, self.body.model),
-        }
+def _sample(motion: Result | Clip) -> Sample:
+    """The motion rounded to float32. Every format derives from these values, so all agree."""
+    body, name = motion.body, motion.name if isinstance(motion, Clip) else motion.clip.name
+    poses = _float32(motion.rotations).reshape(len(motion.root), -1)
+    trans = _float32(motion.root - body.rest_joints[anatomy.PELVIS])
+    return Sample(body.name, name, motion.fps, poses, trans, _float32(body.betas))
 
 
-def _to_npz(path: Path, stored: _Stored) -> None:
-    write_npz(path, stored.arrays())
+def _rounded(result: Result | Clip) -> tuple[Rotations, RootPath]:
+    sample, rest_pelvis = _sample(result), np.asarray(result.body.rest_joints)[anatomy.PELVIS]
+    return sample.poses.reshape(-1, anatomy.JOINT_COUNT, 3), sample.trans + rest_pelvis
 
 
-def _to_bvh(path: Path, stored: _Stored) -> None:
-    rest_joints = np.asarray(stored.body.rest_joints)
-    write_bvh(path, rest_joints, stored.rotations, stored.pelvis, stored.fps)
+def _npz_arrays(motion: Result | Clip) -> dict[str, np.ndarray]:
+    sample = _sample(motion)
+    return {
+        "poses": sample.poses,
+        **split_poses(sample.poses),
+        "trans": sample.trans,
+        "mocap_frame_rate": _float32(sample.fps),
+        **_shape_arrays(sample.betas, motion.body.model),
+    }
 
 
-def _to_glb(path: Path, stored: _Stored) -> None:
-    write_glb(path, stored.clip.name, stored.body, stored.rotations, stored.pelvis, stored.fps)
+def _to_npz(path: Path, result: Result | Clip) -> None:
+    write_npz(path, _npz_arrays(result))
 
 
-def _to_h5(path: Path, stored: _Stored) -> None:
-    poses, body = stored.rotations.reshape(len(stored.trans), -1), stored.body
-    sample = Sample(
-        body.name, stored.clip.name, stored.fps, poses, stored.trans, _float32(body.betas)
-    )
-    write_hdf5(path, [sample], body.model.identity)
+def _to_bvh(path: Path, result: Result | Clip) -> None:
+    write_bvh(path, np.asarray(result.body.rest_joints), *_rounded(result), result.fps)
 
 
-def _to_npy(path: Path, stored: _Stored) -> None:
-    features = features_of(moving_part(stored.clip, stored.rotations, stored.pelvis), stored.body)
+def _to_glb(path: Path, result: Result | Clip) -> None:
+    write_glb(path, _sample(result).clip, result.body, *_rounded(result), result.fps)
+
+
+def _to_h5(path: Path, result: Result | Clip) -> None:
+    write_hdf5(path, [_sample(result)], result.body.model.identity)
+
+
+def _to_npy(path: Path, result: Result | Clip) -> None:
+    from mpxjax.io.features import features_of  # It loads much of SciPy.
+
+    clip = result if isinstance(result, Clip) else result.clip
+    features = features_of(moving_part(clip, *_rounded(result)), result.body)
     with whole_file(path) as stream:
         np.save(stream, features, allow_pickle=False)
 
 
-_WRITERS: dict[str, Callable[[Path, _Stored], None]] = {
-    "npz": _to_npz,
-    "bvh": _to_bvh,
-    "h5": _to_h5,
-    "glb": _to_glb,
-    "npy": _to_npy,
-}
+_WRITERS = {"npz": _to_npz, "bvh": _to_bvh, "h5": _to_h5, "glb": _to_glb, "npy": _to_npy}
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
@@ -109,7 +89,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     ending = Path(path).suffix.lower().removeprefix(".")
     if ending not in _WRITERS:
         raise InputError(f"{path}: no format has that ending. Use .{' or .'.join(_WRITERS)}.")
-    _WRITERS[ending](Path(path), _Stored.of(result))
+    _WRITERS[ending](Path(path), result)
 
 
 def save_source(clip: Clip, path: Path) -> None:
@@ -120,7 +100,7 @@ def save_source(clip: Clip, path: Path) -> None:
         "frame_mask": np.asarray(clip.mask),
         **{key: np.asarray(getattr(support, field)) for field, key in _SUPPORT_KEYS.items()},
     }
-    write_npz(path, _Stored.of(clip).arrays() | understanding)
+    write_npz(path, _npz_arrays(clip) | understanding)
 
 
 def load_source(path: Path, name: str, model: BodyModel) -> Clip:

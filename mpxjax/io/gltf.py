@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.transform import Rotation
 
 from mpxjax._version import VERSION
 from mpxjax.body.anatomy import JOINT_COUNT, PELVIS
@@ -15,7 +14,13 @@ from mpxjax.body.body import Body
 from mpxjax.body.model import REST_UP, RestJoints
 from mpxjax.geometry.normals import vertex_normals
 from mpxjax.io.files import whole_file
-from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations
+from mpxjax.motion.kinematics import (
+    Y_UP_TO_Z_UP,
+    RootPath,
+    Rotations,
+    to_quaternions,
+    y_up_quaternions,
+)
 from smplx_jax import JOINT_NAMES, PARENTS
 
 Json = dict[str, Any]
@@ -153,10 +158,8 @@ def _animation(buffer: _Buffer, rotations: Rotations, pelvis: RootPath, fps: flo
 
 def _quaternions(rotations: Rotations) -> Float[np.ndarray, "frame joint xyzw"]:
     """In the Y-up world. Each has the sign nearest the last, so that blends take the short way."""
-    turns = Rotation.from_rotvec(rotations.astype(np.float64).reshape(-1, 3))
-    quaternions = turns.as_quat().reshape(len(rotations), JOINT_COUNT, 4)
-    to_y_up = Rotation.from_matrix(Y_UP_TO_Z_UP.T)
-    quaternions[:, PELVIS] = (to_y_up * Rotation.from_quat(quaternions[:, PELVIS])).as_quat()
+    quaternions = np.ascontiguousarray(to_quaternions(rotations))
+    quaternions[:, PELVIS] = y_up_quaternions(rotations[:, PELVIS])
     flips = np.sum(quaternions[1:] * quaternions[:-1], axis=-1, keepdims=True) < 0
     quaternions[1:] *= np.cumprod(np.where(flips, -1, 1), axis=0)
     return quaternions

@@ -9,12 +9,14 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-
-import h5py
+from typing import TYPE_CHECKING
 
 from mpxjax._errors import InputError
 from mpxjax.io.files import Content, whole_file
 from mpxjax.io.samples import AGAIN, Sample
+
+if TYPE_CHECKING:  # Functions import it, so that a job in other formats does not.
+    import h5py
 
 _CHUNK_FRAMES = 64
 _FILE_VERSION = "v110"
@@ -37,6 +39,8 @@ def write_hdf5(path: Path, samples: Iterable[Sample], body_model: str) -> None:
 
 def write_links(path: Path, files: Mapping[str, Path]) -> None:
     """One file that leads to every body's. They must lie below its folder."""
+    import h5py
+
     with _writing(path) as file:
         for body, target in files.items():
             below = target.relative_to(path.parent).as_posix()
@@ -65,7 +69,9 @@ def is_ours(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[h5py.File]:
+def _writing(path: Path) -> Iterator["h5py.File"]:
+    import h5py
+
     with whole_file(path) as stream:
         deferring = _Deferring(stream.fileno())
         with h5py.File(deferring, "w", libver=(_FILE_VERSION, _FILE_VERSION)) as file:
@@ -103,7 +109,9 @@ class _Deferring(io.FileIO):
 
 
 @contextlib.contextmanager
-def _reading(content: Content) -> Iterator[h5py.File]:
+def _reading(content: Content) -> Iterator["h5py.File"]:
+    import h5py
+
     source = io.BytesIO(content) if isinstance(content, bytes) else content
     try:
         with h5py.File(source, "r", locking=False) as file:

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.transform import Rotation
 
 from mpxjax._errors import InputError
 from mpxjax.body.anatomy import CORRECTED_JOINTS
 from mpxjax.io.files import whole_file
 from mpxjax.io.npz import open_npz
 from mpxjax.io.samples import Sample, split_poses
-from mpxjax.motion.kinematics import RootPath, Rotations
+from mpxjax.motion.kinematics import RootPath, Rotations, to_matrices, to_vectors
 
 _RAD_A_STEP = np.pi / np.iinfo(np.int16).max
 
@@ -23,7 +22,7 @@ def write_preview(path: Path, samples: Iterable[tuple[Sample, Float[np.ndarray, 
     for sample, rest_pelvis in samples:
         vectors = sample.poses[:, : 3 * CORRECTED_JOINTS].reshape(-1, 3).astype(np.float64)
         # No rotation needs a vector longer than π.
-        steps = np.rint(Rotation.from_rotvec(vectors).as_rotvec() / _RAD_A_STEP)
+        steps = np.rint(to_vectors(to_matrices(vectors)) / _RAD_A_STEP)
         arrays |= {
             f"{sample.body}/rotations": steps.astype(np.int16).reshape(-1, CORRECTED_JOINTS, 3),
             f"{sample.body}/pelvis": (sample.trans + rest_pelvis).astype(np.float32),

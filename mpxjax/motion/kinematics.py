@@ -4,11 +4,11 @@ import dataclasses
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.transform import Rotation
 
 from mpxjax.body import anatomy
 from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from smplx_jax import PARENTS
+from smplx_jax.kinematics import chain, matrices
 
 Rotations = Float[np.ndarray, "frame joint 3"]
 """Local rotation vectors, in radians."""
@@ -19,14 +19,50 @@ UP = 2
 Y_UP_TO_Z_UP = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, -1.0], [0.0, 1.0, 0.0]])
 """+90° about X."""
 
+_CHUNK_FRAMES = 512
+"""Few enough for the processor's cache."""
+
 
 def to_matrices(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape 3 3"]:
-    flat = np.array(vectors, np.float64).reshape(-1, 3)
-    return Rotation.from_rotvec(flat).as_matrix().reshape(*vectors.shape, 3)
+    flat = matrices(np.asarray(vectors, np.float64).reshape(-1, 3).T)
+    return np.ascontiguousarray(flat.transpose(2, 0, 1)).reshape(*vectors.shape, 3)
 
 
-def to_vectors(matrices: Float[np.ndarray, "*shape 3 3"]) -> Float[np.ndarray, "*shape 3"]:
-    return Rotation.from_matrix(matrices.reshape(-1, 3, 3)).as_rotvec().reshape(matrices.shape[:-1])
+def to_quaternions(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape xyzw"]:
+    x, y, z = np.moveaxis(vectors, -1, 0).astype(np.float64, order="C")
+    angle = np.sqrt(x * x + y * y + z * z + 1e-30)
+    scale = np.sin(angle / 2) / angle
+    return np.moveaxis(np.stack([scale * x, scale * y, scale * z, np.cos(angle / 2)]), 0, -1)
+
+
+def y_up_quaternions(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape xyzw"]:
+    """Of a root's rotations in the Z-up world, after the world turns by −90° about X."""
+    x, y, z, w = np.moveaxis(to_quaternions(vectors), -1, 0)
+    return np.stack([x - w, y + z, z - y, w + x], axis=-1) / np.sqrt(2)
+
+
+def to_vectors(turns: Float[np.ndarray, "*shape 3 3"]) -> Float[np.ndarray, "*shape 3"]:
+    """By Shepperd's method: each row below is a multiple of the quaternion. The largest is best."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = np.moveaxis(turns, (-2, -1), (0, 1))
+    multiples = np.array(
+        [
+            [1 + xx - yy - zz, xy + yx, xz + zx, zy - yz],
+            [xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx],
+            [xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy],
+            [zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz],
+        ]
+    )
+    x, y, z, w = np.choose(multiples[range(4), range(4)].argmax(0), multiples)
+    sine = np.sqrt(x * x + y * y + z * z + 1e-30)
+    scale = np.copysign(2 * np.arctan2(sine, np.abs(w)) / sine, w)
+    return np.stack([scale * x, scale * y, scale * z], axis=-1)
+
+
+def angle_between(
+    first: Float[np.ndarray, "*shape 3"], second: Float[np.ndarray, "*shape 3"]
+) -> Float[np.ndarray, "*shape"]:
+    """Of two rotation vectors, in radians."""
+    return np.linalg.norm(to_vectors(to_matrices(first).mT @ to_matrices(second)), axis=-1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,13 +107,14 @@ def pose_skeleton(
 def _chain(
     bones_m: Float[np.ndarray, "joint 3"], rotations: Rotations, root: RootPath
 ) -> tuple[Float[np.ndarray, "frame joint 3 3"], Float[np.ndarray, "frame joint 3"]]:
-    orientations = to_matrices(rotations)
-    joints = np.repeat(root[:, None], rotations.shape[1], axis=1)
-    for joint in range(1, rotations.shape[1]):
-        parent = PARENTS[joint]
-        joints[:, joint] = joints[:, parent] + orientations[:, parent] @ bones_m[joint]
-        orientations[:, joint] = orientations[:, parent] @ orientations[:, joint]
-    return orientations, joints
+    frames, count, _ = rotations.shape
+    orientations, joints = np.empty((frames, count, 3, 3)), np.empty((frames, count, 3))
+    for start in range(0, frames, _CHUNK_FRAMES):
+        chunk = slice(start, start + _CHUNK_FRAMES)
+        local = matrices(np.moveaxis(rotations[chunk], 0, -1).astype(np.float64, order="C"))
+        world = np.moveaxis(chain(PARENTS[:count], local, bones_m[:count, :, None]), -1, 0)
+        orientations[chunk], joints[chunk] = world[..., :3], world[..., 3] - bones_m[0]
+    return orientations, joints + root[:, None]
 
 
 def velocity(path: Float[np.ndarray, "frame *shape"], fps: float) -> np.ndarray:

@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
-from mpxjax.motion.kinematics import RootPath, Rotations, to_matrices, to_vectors
+from mpxjax.motion.kinematics import RootPath, Rotations, angle_between, to_matrices, to_vectors
 
 FPS_RANGE = (1.0, 1000.0)
 MOST_FRAMES = 500_000
@@ -146,11 +145,9 @@ def _leading_t_poses(rotations: Rotations, fps: float, at_rest: bool) -> int:
     """How many frames hold one pose near the rest pose, if the motion does not continue from it."""
     body = rotations[:, : anatomy.BODY_JOINTS]
     held = int(np.any(np.abs(body - body[0]) > _HELD_RAD, axis=(1, 2)).argmax())
-    first, second, third = (
-        Rotation.from_rotvec(body[min(i, len(body) - 1)]) for i in (0, held, held + 1)
-    )
-    jump, step = ((a.inv() * b).magnitude().max() for a, b in ((first, second), (second, third)))
-    at_rest = at_rest or first[1:].magnitude().max() < _T_POSE_RAD
+    first, second, third = body[np.minimum([0, held, held + 1], len(body) - 1)]
+    jump, step = angle_between(first, second).max(), angle_between(second, third).max()
+    at_rest = at_rest or angle_between(np.zeros(3), first[1:]).max() < _T_POSE_RAD
     # Some converters blend out of the T-pose over a few frames, faster than anyone can move.
     is_cut = jump > max(_JUMP_RAD, 3 * step) or jump * fps > _FASTEST_JOINT_RAD_S
     return held if at_rest and is_cut else 0

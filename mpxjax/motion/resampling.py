@@ -1,9 +1,10 @@
 """Changes of frame rate. A leading T-pose stays where it is, and is never blended."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from mpxjax.motion.kinematics import to_matrices, to_vectors
 from mpxjax.motion.motion import Motion, check_length, clean_fps
+from mpxjax.motion.skeletons.axes import blend
 
 
 def with_stride(motion: Motion, stride: int) -> Motion:
@@ -29,7 +30,6 @@ def with_fps(motion: Motion, fps: float) -> Motion:
     fraction = (places - before)[between, None]
     root[between] += fraction * (moving.root[after] - root[between])
     for joint in range(rotations.shape[1] if between.any() else 0):
-        start = Rotation.from_rotvec(rotations[between, joint])
-        turn = (start.inv() * Rotation.from_rotvec(moving.rotations[after, joint])).as_rotvec()
-        rotations[between, joint] = (start * Rotation.from_rotvec(fraction * turn)).as_rotvec()
+        start, end = (to_matrices(moving.rotations[at, joint]) for at in (before[between], after))
+        rotations[between, joint] = to_vectors(blend(start, end, fraction))
     return motion.with_frames(rotations, root, fps)

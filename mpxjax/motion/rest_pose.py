@@ -5,12 +5,12 @@ arms hang some 13° lower. The same rotations would press its hands into its thi
 """
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mpxjax.body import anatomy
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.kinematics import to_matrices, to_vectors
 from mpxjax.motion.motion import Motion
+from mpxjax.motion.skeletons.axes import swing
 from smplx_jax import PARENTS
 
 # The mean neutral SMPL skeleton in metres, as published in the humanoid of Luo et al., "Perpetual
@@ -44,8 +44,7 @@ def from_other_rest_pose(
     theirs = SMPL_LIMBS if their_joints is None else limbs_of(their_joints)
     swings = np.tile(np.eye(3), (anatomy.BODY_JOINTS, 1, 1))
     for name, bone in limbs_of(joints).items():
-        swing = Rotation.align_vectors([theirs[name]], [bone])[0]
-        swings[PARENTS[anatomy.joint(name)]] = swing.as_matrix()
+        swings[PARENTS[anatomy.joint(name)]] = swing(bone, np.asarray(theirs[name]))
     undo_parents = swings[np.maximum(PARENTS[: anatomy.BODY_JOINTS], 0)].swapaxes(1, 2)
     changed = np.flatnonzero((swings != undo_parents).any((1, 2)))
 

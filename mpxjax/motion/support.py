@@ -1,8 +1,10 @@
 """Where the floor is in a source clip, and when each foot stands on it."""
 
+from typing import Literal
+
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mpxjax._pytree import Node
 from mpxjax.body import anatomy
@@ -64,10 +66,7 @@ def find_support(posed: Posed, fps: float) -> Support:
 
     # Averaging velocities over 0.2 s tells a steady pivot from the jitter of a standing foot.
     def drift(points: np.ndarray) -> Float[np.ndarray, "frame foot"]:
-        window = 2 * round(0.1 * fps) + 1
-        steady = ndimage.median_filter(
-            velocity(points, fps)[..., :UP], window, axes=0, mode="nearest"
-        )
+        steady = _running_median(velocity(points, fps)[..., :UP], round(0.1 * fps), "edge")
         return np.linalg.norm(steady, axis=-1)
 
     swing = drift(posed.joints[:, anatomy.TOES] / size) - drift(corners[:, :, :2].mean(2))
@@ -93,7 +92,7 @@ def _find_floor(
     resting = speed <= max(_RESTING_SPEED_M_S, np.quantile(speed, 0.1))
     if (resting & stands).mean() >= _ENOUGH_STANDING:
         resting &= stands
-    steady = ndimage.median_filter(lowest, 2 * max(1, round(fps / 30)) + 1, mode="mirror")
+    steady = _running_median(lowest, max(1, round(fps / 30)), "reflect")
     level = np.quantile(steady[resting], 0.1, method="higher")
     on_level = resting & (steady >= level + _FLOOR_BAND_M[0]) & (steady <= level + _FLOOR_BAND_M[1])
     return float(np.median(lowest[on_level])), on_level
@@ -103,9 +102,19 @@ def _stretches(
     strict: Bool[np.ndarray, "frame foot"], loose: Bool[np.ndarray, "frame foot"], fps: float
 ) -> Bool[np.ndarray, "frame foot"]:
     """Hysteresis that treats both directions of time alike, and drops what is too brief."""
-    along_time = np.array([[0, 1, 0]] * 3)
-    labels, count = ndimage.label(loose, along_time)
-    lengths = np.bincount(labels.ravel(), minlength=count + 1)
-    confirmed = np.bincount(labels[strict], minlength=count + 1) > 0
+    starts = np.diff(loose, axis=0, prepend=False) & loose
+    labels = np.where(loose, starts.T.cumsum().reshape(-1, len(loose)).T, 0)
+    lengths = np.bincount(labels.ravel())
+    confirmed = np.bincount(labels[strict], minlength=len(lengths)) > 0
     long_enough = lengths >= min(_SHORTEST_CONTACT_S * fps, len(loose))
     return loose & (confirmed & long_enough)[labels]
+
+
+def _running_median(
+    values: Float[np.ndarray, "frame *shape"], reach: int, ends: Literal["edge", "reflect"]
+) -> Float[np.ndarray, "frame *shape"]:
+    """Over `reach` frames on each side. SciPy's takes longer to import than a clip to solve."""
+    padded = np.pad(values, [(reach, reach)] + [(0, 0)] * (values.ndim - 1), ends)
+    windows = sliding_window_view(padded, 2 * reach + 1, axis=0)
+    parts = np.array_split(windows, 1 + windows.size // 2**20)
+    return np.concatenate([np.sort(part).take(reach, -1) for part in parts])

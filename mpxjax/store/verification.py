@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
@@ -18,7 +17,7 @@ from mpxjax.io.files import Content, about, opened
 from mpxjax.io.npz import open_npz
 from mpxjax.io.previews import read_preview
 from mpxjax.io.samples import AGAIN, Sample, SkeletonFile, split_poses
-from mpxjax.motion.kinematics import pose_skeleton
+from mpxjax.motion.kinematics import angle_between, pose_skeleton
 from mpxjax.store import layout
 from mpxjax.store.access import Store
 from mpxjax.store.manifest import grouped
@@ -189,9 +188,8 @@ class _Pair:
         with about(path := layout.preview_path(self._store.path, self._clip)):
             rotations, pelvis = read_preview(path, self._body)
             self._check_length(len(rotations), sample.fps)
-            exact = sample.poses[:, : 3 * anatomy.CORRECTED_JOINTS].astype(np.float64)
-            ours, theirs = (Rotation.from_rotvec(v.reshape(-1, 3)) for v in (exact, rotations))
-            self._report.preview_deg = angle = np.degrees((ours.inv() * theirs).magnitude().max())
+            exact = sample.poses[:, : 3 * anatomy.CORRECTED_JOINTS].reshape(rotations.shape)
+            self._report.preview_deg = angle = np.degrees(angle_between(exact, rotations).max())
             root = sample.trans + self._store.model.rest_joints(self._betas)[anatomy.PELVIS]
             if angle > MOST_PREVIEW_DEG or not np.allclose(pelvis, root, rtol=1e-6, atol=1e-5):
                 raise InputError(f"its motion on {self._body} is another. Pack the release again.")

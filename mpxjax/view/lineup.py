@@ -3,15 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
-import smplx_jax
 from mpxjax.body.anatomy import PELVIS
 from mpxjax.motion.kinematics import to_matrices
 from mpxjax.view import studio
 from mpxjax.view.scene import Figure, nearest_query_points
+from smplx_jax.model import posed_vertices
 
 COLOURS = {"source": (0.78, 0.79, 0.82), "copy": (0.95, 0.89, 0.79), "result": (0.46, 0.7, 0.92)}
 TINT_CM = (0.2, 2.0)
@@ -21,21 +20,19 @@ _MARGIN_M, _HEADROOM_M, _FOREGROUND_M = 0.1, 0.06, 0.09
 _NARROWEST = 0.36
 """A figure's place, as a share of the row's height. It leaves room for a caption."""
 
-_skin = jax.jit(smplx_jax.skin)
-
 
 class _Actor:
     """A figure, with what is needed to draw any frame of it."""
 
-    def __init__(self, figure: Figure, arrays: smplx_jax.Model) -> None:
-        self.figure, self._arrays = figure, arrays
+    def __init__(self, figure: Figure) -> None:
+        self.figure = figure
         self._query_points = nearest_query_points(figure.body)
 
     def vertices(self, frame: int) -> studio.Points:
-        """In the world. The root is added in float64, since it may be far from the origin."""
+        """In the world."""
         figure, body = self.figure, self.figure.body
-        posed = _skin(self._arrays, body.betas, figure.rotations[frame], -body.rest_joints[PELVIS])
-        return np.asarray(posed, np.float64) + figure.root[frame]
+        posed = posed_vertices(body.model.arrays, body.betas, np.asarray(figure.rotations[frame]))
+        return np.asarray(posed - body.rest_joints[PELVIS] + figure.root[frame])
 
     def mesh(self, frame: int, staged: studio.Points) -> studio.Mesh:
         excess_cm = self.figure.point_excess_cm[frame, self._query_points]
@@ -74,8 +71,7 @@ class Lineup:
         *,
         steady: bool,
     ) -> None:
-        arrays = jax.device_put(figures[0].body.model.arrays)
-        source, *others = (_Actor(figure, arrays) for figure in figures)
+        source, *others = map(_Actor, figures)
         self._casts = [[source], *(others[first : first + 2] for first in range(0, len(others), 2))]
         self._turns = dict(
             zip(frames, _world_to_stage(figures[0], frames, azimuth_deg, steady), strict=True)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Shaped
-from scipy.spatial.transform import Rotation
 
 from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
+from mpxjax.motion.kinematics import to_quaternions
 from mpxjax.motion.result import Result
 from mpxjax.view.scene import Figure, figures, nearest_query_points
 
@@ -59,10 +59,9 @@ def _body(body: Body, status: str, drawn: Sequence[Figure]) -> Json:
 
 
 def _motion(figure: Figure) -> Json:
-    rotations = Rotation.from_rotvec(np.array(figure.rotations, np.float64).reshape(-1, 3))
     return {
         "kind": figure.kind,
-        "quaternions": _packed(rotations.as_quat(), "f4"),
+        "quaternions": _packed(to_quaternions(np.asarray(figure.rotations)), "f4"),
         "root": _packed(figure.root, "f4"),
         "planted": _packed(figure.planted, "u1"),
         "soleCorners": _packed(figure.sole_corners, "f4"),

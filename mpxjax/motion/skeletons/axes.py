@@ -1,8 +1,10 @@
 """Frames of reference from pairs of directions, on the host."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.spatial.transform import Rotation
+
+from mpxjax.motion.kinematics import to_matrices, to_vectors
 
 Direction = Float[np.ndarray, "*batch 3"]
 Frame = Float[np.ndarray, "*batch 3 3"]
@@ -28,21 +30,20 @@ def matching(ours: tuple[Direction, Direction], theirs: tuple[Direction, Directi
 def swing(start: Direction, end: Direction, most_deg: float = 180.0) -> Frame:
     """The least rotation from one direction towards another."""
     angles = np.radians(np.minimum(degrees_between(start, end), most_deg))
-    return Rotation.from_rotvec(unit(np.cross(start, end)) * angles[..., None]).as_matrix()
+    return to_matrices(unit(np.cross(start, end)) * angles[..., None])
 
 
-def blend(first: Frame, second: Frame, fraction: float) -> Frame:
-    step = Rotation.from_matrix(first.swapaxes(-1, -2) @ second).as_rotvec()
-    return first @ Rotation.from_rotvec(fraction * step).as_matrix()
+def blend(first: Frame, second: Frame, fraction: float | Float[np.ndarray, "*batch 1"]) -> Frame:
+    return first @ to_matrices(fraction * to_vectors(first.mT @ second))
 
 
 def mean_frame(frames: Frame) -> Frame:
-    return Rotation.from_matrix(frames).mean().as_matrix()
+    return scipy.spatial.transform.Rotation.from_matrix(frames).mean().as_matrix()
 
 
 def nearest_square_frame(frame: Frame) -> Frame:
     """The nearest of the 24 rotations that take axes to axes."""
-    square = np.rint(Rotation.create_group("O").as_matrix())
+    square = np.rint(scipy.spatial.transform.Rotation.create_group("O").as_matrix())
     return square[(square * frame).sum((1, 2)).argmax()]
 
 

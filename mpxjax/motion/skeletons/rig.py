@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from smplx_jax.kinematics import chain
+
 Matrices = Float[np.ndarray, "frame 3 3"]
 Vectors = Float[np.ndarray, "frame 3"]
 
@@ -83,16 +85,10 @@ class Rig:
 
     def pose(self, frames: slice | np.ndarray) -> RigPose:
         rows = self.channels[frames]
-        orientations = np.empty((len(self.nodes), len(rows), 3, 3))
-        positions = np.empty((len(self.nodes), len(rows), 3))
-        for index, node in enumerate(self.nodes):
-            turn, place = _turns(node, rows), self._places(index, rows)
-            if node.parent >= 0:
-                above = orientations[node.parent]
-                place = positions[node.parent] + np.einsum("tab,tb->ta", above, place)
-                turn = above @ turn
-            orientations[index], positions[index] = turn, place
-        return RigPose(orientations, positions)
+        turns = np.stack([_turns(node, rows) for node in self.nodes])
+        places = np.stack([self._places(index, rows).T for index in range(len(self.nodes))])
+        world = np.moveaxis(chain([node.parent for node in self.nodes], turns, places), -1, 1)
+        return RigPose(np.ascontiguousarray(world[..., :3]), np.ascontiguousarray(world[..., 3]))
 
     def lineage(self, node: int) -> list[int]:
         """From the root down to the node."""
@@ -107,10 +103,10 @@ class Rig:
 
     def longest_chain(self, node: int) -> list[int]:
         """From the node down to its farthest leaf."""
-        chain = [node]
-        while self.children[chain[-1]]:
-            chain.append(max(self.children[chain[-1]], key=self.reach.__getitem__))
-        return chain
+        line = [node]
+        while self.children[line[-1]]:
+            line.append(max(self.children[line[-1]], key=self.reach.__getitem__))
+        return line
 
     @functools.cached_property
     def reach(self) -> Float[np.ndarray, "node"]:
@@ -145,14 +141,11 @@ class Rig:
         return places
 
 
-def _turns(node: Node, rows: Float[np.ndarray, "frame column"]) -> Matrices:
-    turns = np.tile(np.eye(3), (len(rows), 1, 1))
+def _turns(node: Node, rows: Float[np.ndarray, "frame column"]) -> Float[np.ndarray, "3 3 frame"]:
+    turns = np.tile(np.eye(3)[..., None], len(rows))
     for axis, column in node.turns:
-        angles = np.radians(rows[:, column, None])
+        angles = np.radians(rows[:, column])
         cosine, sine, i, j = np.cos(angles), np.sin(angles), (axis + 1) % 3, (axis + 2) % 3
-        first, second = turns[..., i], turns[..., j]
-        turns[..., i], turns[..., j] = (
-            cosine * first + sine * second,
-            cosine * second - sine * first,
-        )
+        first, second = turns[:, i], turns[:, j]
+        turns[:, i], turns[:, j] = cosine * first + sine * second, cosine * second - sine * first
     return turns
