@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import mpxjax
-from mpxjax.cli.runtime import usable_cores
 from mpxjax.evaluate import baseline, judge
+from mpxjax.store.workers import usable_cores
 
 COLUMNS = {
     "penetration_cm": "Penetration, cm",

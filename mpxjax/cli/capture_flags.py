@@ -10,7 +10,7 @@ from pathlib import Path
 from absl import flags
 
 from mpxjax._errors import InputError, Refusal
-from mpxjax.cli import progress, reading_flags, runtime
+from mpxjax.cli import progress, reading_flags
 from mpxjax.io import ownership
 from mpxjax.io.files import user_path
 from mpxjax.io.label_table import LabelTable
@@ -19,6 +19,7 @@ from mpxjax.jobs.captures import Capture, Kept, read_captures
 from mpxjax.jobs.inputs import Entry, find_clips
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.labels import NAMING_LABELS
+from mpxjax.store.workers import usable_cores
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class Clips:
     def read(self, entries: Sequence[Entry], keep: Callable[[Clip], Kept]) -> list[Capture[Kept]]:
         captures = []
         with progress.bar(len(entries), "clips") as bar:
-            for outcome in read_captures(entries, self.reading, keep, runtime.usable_cores()):
+            for outcome in read_captures(entries, self.reading, keep, usable_cores()):
                 if isinstance(outcome, Refusal):
                     self.refuse(outcome)
                 else:

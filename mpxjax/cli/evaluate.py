@@ -8,12 +8,13 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, progress, runtime, stored_flags
+from mpxjax.cli import capture_flags, progress, stored_flags
 from mpxjax.evaluate import evaluation
 from mpxjax.evaluate.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
 from mpxjax.io.files import user_path
 from mpxjax.store.manifest import COLUMNS, grouped
 from mpxjax.store.stored import StoredOutput
+from mpxjax.store.workers import usable_cores
 
 OPERANDS = "OUT"
 
@@ -50,7 +51,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     frames = _chosen_pairs(stored, values.clip, values.bodies)
     bodies_by_clip = grouped(*zip(*frames, strict=True))
     total = sum(frames.values())
-    workers = min(runtime.usable_cores(), len(bodies_by_clip), total // _FRAMES_A_WORKER)
+    workers = min(usable_cores(), len(bodies_by_clip), total // _FRAMES_A_WORKER)
     judged = []
     with progress.bar(total, "frames") as bar:
         for verdict in evaluate(stored, bodies_by_clip, workers):

@@ -9,11 +9,14 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, console, runtime
+from mpxjax.cli import capture_flags, console
+from mpxjax.gait import study
+from mpxjax.gait.attribution import FALSE_ALARMS, FEWEST_PARTICIPANTS, Association
+from mpxjax.gait.descriptors import describe
 from mpxjax.io import ownership
 from mpxjax.io.files import user_path, whole_file
 from mpxjax.io.participants import read_participants
-from mpxjax.solve.method import STEEPEST_LEAN_SLOPE
+from mpxjax.jobs.method import STEEPEST_LEAN_SLOPE
 from mpxjax.view import extra
 
 OPERANDS = ""
@@ -51,7 +54,6 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         participants = read_participants(user_path(values.participants), values.attributes)
     elif values.attributes:
         raise InputError("--attributes are columns of --participants. Give that table too.")
-    runtime.start_runner(runtime.Hardware("cpu"))
     clips = capture_flags.Clips(values)
     named = [entry for entry in clips.entries if entry.labels.performer]
     if len(named) < len(clips.entries):

@@ -2,7 +2,7 @@
 
 from absl import flags
 
-from mpxjax.cli import capture_flags, runtime
+from mpxjax.cli import capture_flags
 from mpxjax.gait.descriptors import describe
 from mpxjax.gait.study import DESCRIPTION_COLUMNS, write_descriptions
 from mpxjax.io.files import user_path
@@ -18,7 +18,6 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     is_named = bool(values["out"].present)
     out = capture_flags.check_table(user_path(values.out), DESCRIPTION_COLUMNS, is_named)
-    runtime.start_runner(runtime.Hardware("cpu"))
     clips = capture_flags.Clips(values)
     captures = clips.read(clips.entries, describe)
     if captures:

@@ -1,71 +1,39 @@
 """The `mpxjax` command: picks a subcommand, and turns faults into one line and an exit status."""
 
-import contextlib
-import signal
+import importlib
 import sys
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 
 from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import (
-    console,
-    evaluate,
-    gait_attribute,
-    gait_describe,
-    inspect,
-    pack,
-    persona_score,
-    persona_train,
-    render,
-    report,
-    retarget,
-    verify,
-    view,
-)
+from mpxjax.cli import console, signals
 
+# Each is a module of this package, which is imported only to be run.
 _COMMANDS = {
-    "retarget": retarget,
-    "inspect": inspect,
-    "view": view,
-    "render": render,
-    "report": report,
-    "evaluate": evaluate,
-    "pack": pack,
-    "verify": verify,
-    "gait describe": gait_describe,
-    "gait attribute": gait_attribute,
-    "persona train": persona_train,
-    "persona score": persona_score,
+    "retarget": "Move clips onto bodies of other shapes, and write them as a dataset.",
+    "inspect": "Show how a motion file is read, without solving anything.",
+    "view": "Play an output folder's results in the browser, or write one clip as an offline page.",
+    "render": "Draw source, copy and result as a contact sheet (.png) or an animation (.gif).",
+    "report": "Write one HTML page on the quality of an output folder.",
+    "evaluate": "Score an output folder on the skinned mesh.",
+    "pack": "Pack an output folder as a release, with one archive for each body and format.",
+    "verify": "Check an output folder or a release for missing or damaged clips.",
+    "gait describe": "Write a table of 27 gait descriptors for each clip.",
+    "gait attribute": "Find which differences in performers' gaits belong to their bodies.",
+    "persona train": "Train a persona extractor and recogniser on labelled clips.",
+    "persona score": "Measure persona recognition on held-out clips, and on their retargeted versions.",
 }
 _HELP = {"--help", "-h"}
 _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
 
 
-class _Terminated(KeyboardInterrupt):
-    """A scheduler's SIGTERM, which ends a command as Ctrl-C does."""
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if name == "--version":
-        print(f"mpxjax {VERSION}")
-        return 0
-    family = [known for known in _COMMANDS if known.startswith(f"{name} ")]
-    if family and rest and rest[0] not in _HELP:
-        name = f"{name} {rest.pop(0)}"
-    elif family or name in _HELP:
-        print("Usage: mpxjax COMMAND [--flag=value ...]\n")
-        for known in family or _COMMANDS:
-            print(f"  {known:15} {_COMMANDS[known].__doc__}")
-        print("\nmpxjax COMMAND --help lists a command's flags.")
-        return 0
     try:
-        with console.logging_to_terminal(), _ending_on_sigterm():
-            return _run(name, rest)
+        with signals.ending_on_signals(), console.logging_to_terminal():
+            return _choose(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
     except InputError as error:
         return _fail(str(error), _WRONG_CALL)
     except OSError as error:
@@ -73,30 +41,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenExecutor:
         return _fail("A worker was killed, perhaps for lack of memory. Use fewer cores.", _FAILED)
     except KeyboardInterrupt as stop:
-        status = _TERMINATED if isinstance(stop, _Terminated) else _INTERRUPTED
+        status = _TERMINATED if isinstance(stop, signals.Terminated) else _INTERRUPTED
         return _fail("Interrupted. What was finished is kept.", status)
 
 
-@contextlib.contextmanager
-def _ending_on_sigterm() -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise _Terminated
+def _choose(name: str, *rest: str) -> int:
+    if name == "--version":
+        print(f"mpxjax {VERSION}")
+        return 0
+    family = [known for known in _COMMANDS if known.startswith(f"{name} ")]
+    if family and rest and rest[0] not in _HELP:
+        return _run(f"{name} {rest[0]}", rest[1:])
+    if family or name in _HELP:
+        print("Usage: mpxjax COMMAND [--flag=value ...]\n")
+        for known in family or _COMMANDS:
+            print(f"  {known:15} {_COMMANDS[known]}")
+        print("\nmpxjax COMMAND --help lists a command's flags.")
+        return 0
+    return _run(name, rest)
 
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
-        yield
 
-
-def _run(name: str, arguments: list[str]) -> int:
+def _run(name: str, arguments: Sequence[str]) -> int:
     if name not in _COMMANDS:
         raise InputError(f"no command is called {name!r}. Choose from {', '.join(_COMMANDS)}.")
-    command = _COMMANDS[name]
+    command = importlib.import_module(f"mpxjax.cli.{name.replace(' ', '_')}")
     # A registry of its own keeps these flags out of any program that imports mpxjax.
     values = flags.FlagValues()
     command.define_flags(values)
     if _HELP & set(arguments):
-        print(f"Usage: mpxjax {name} [--flag=value ...] {command.OPERANDS}\n\n{command.__doc__}\n")
+        print(f"Usage: mpxjax {name} [--flag=value ...] {command.OPERANDS}\n\n{_COMMANDS[name]}\n")
         print(console.describe_flags(values))
         return 0
     try:

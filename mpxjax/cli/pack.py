@@ -5,10 +5,11 @@ import logging
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import progress, runtime, stored_flags
+from mpxjax.cli import progress, stored_flags
 from mpxjax.io.files import user_path
 from mpxjax.store.layout import formats_named
 from mpxjax.store.release import Packing
+from mpxjax.store.workers import usable_cores
 
 OPERANDS = "OUT"
 
@@ -32,7 +33,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     packing = Packing(stored, to, formats, values.overwrite)
     try:
         with progress.bar(len(packing.steps), "files") as bar:
-            for _ in packing.run(runtime.usable_cores()):
+            for _ in packing.run(usable_cores()):
                 bar.update()
     except InputError as error:
         _log.error("%s No release was made; mpxjax verify lists every fault.", error)

@@ -8,13 +8,14 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, console, persona_train, runtime
+from mpxjax.cli import capture_flags, console, persona_train
 from mpxjax.io.files import user_path
 from mpxjax.io.tables import write_table
 from mpxjax.motion.clip import Clip
 from mpxjax.persona import selection
 from mpxjax.persona.examples import Frames, frames_of
 from mpxjax.persona.versions import versions_of
+from mpxjax.runtime.devices import use_cpu_only
 from mpxjax.store.access import Dataset, open_dataset
 from mpxjax.store.manifest import grouped
 from mpxjax.store.recipe import Recipe
@@ -41,7 +42,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     if len(operands) != 1:
         raise InputError("give one checkpoint: the --out of mpxjax persona train.")
     out = values.out and capture_flags.check_table(user_path(values.out), _COLUMNS, is_named=True)
-    runtime.start_runner(runtime.Hardware("cpu"))
+    use_cpu_only()
     persona_train.require_nnx()
     from mpxjax.persona.checkpoint import Checkpoint
 

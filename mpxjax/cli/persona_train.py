@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, console, progress, runtime
+from mpxjax.cli import capture_flags, console, progress
 from mpxjax.io.files import user_path
 from mpxjax.io.ownership import check_ours
 from mpxjax.jobs.inputs import Entry
@@ -55,6 +55,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         )
     if not 0 <= values.cohesion < math.inf:
         raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
+    from mpxjax.cli import runtime  # Only training needs JAX.
+
     runtime.start_runner()
     require_nnx()
     from mpxjax.persona.checkpoint import Checkpoint, is_checkpoint

@@ -5,12 +5,15 @@ import logging
 import statistics
 import sys
 import time
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from mpxjax._errors import Refusal
-from mpxjax.jobs.run import Event
 from mpxjax.store.manifest import TableRow
+
+if TYPE_CHECKING:  # Commands that solve nothing show progress too.
+    from mpxjax.jobs.run import Event
 
 _log = logging.getLogger(__name__)
 
@@ -53,7 +56,7 @@ class Progress:
         self._figures: dict[str, list[tuple[float, float]]] = {name: [] for name in _FIGURES}
         self.refusals: set[Refusal] = set()
 
-    def note(self, event: Event) -> None:
+    def note(self, event: "Event") -> None:
         if isinstance(event.outcome, Refusal):
             self._refused(event.outcome, event.frames)
         else:

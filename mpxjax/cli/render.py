@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from absl import flags
@@ -13,8 +14,11 @@ from tqdm import tqdm
 from mpxjax._errors import InputError
 from mpxjax.cli import console, stored_flags
 from mpxjax.io.files import user_path
-from mpxjax.view import extra, scene
-from mpxjax.view.lineup import Lineup
+from mpxjax.runtime.devices import use_cpu_only
+from mpxjax.view import extra
+
+if TYPE_CHECKING:
+    from mpxjax.view.scene import Figure
 
 OPERANDS = "OUT"
 
@@ -59,7 +63,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     extra.require("PIL")
-    from mpxjax.view import sheets  # It imports the extra.
+    use_cpu_only()
+    from mpxjax.view import scene, sheets  # They import JAX and the extra.
+    from mpxjax.view.lineup import Lineup
 
     path = user_path(values.out or "")
     ending = path.suffix.lower()
@@ -95,7 +101,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     return 0
 
 
-def sheet_frames(text: str, figures: Sequence[scene.Figure]) -> list[int]:
+def sheet_frames(text: str, figures: Sequence["Figure"]) -> list[int]:
     count = len(figures[0].root)
     if text == "worst":
         depths_cm = [figure.penetration_cm for figure in figures if figure.kind == "copy"]

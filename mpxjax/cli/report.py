@@ -6,6 +6,7 @@ from mpxjax._errors import InputError
 from mpxjax.cli import stored_flags
 from mpxjax.io.files import user_path, write_text
 from mpxjax.io.ownership import check_ours, starting
+from mpxjax.runtime.devices import use_cpu_only
 from mpxjax.view import extra
 
 OPERANDS = "OUT"
@@ -20,6 +21,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     extra.require("matplotlib")
+    use_cpu_only()
     from mpxjax.view.report import report_page  # It imports the extra.
 
     stored, pair = stored_flags.stored_output(values, operands), None

@@ -3,7 +3,6 @@
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import runtime
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
 from mpxjax.store.stored import StoredOutput
@@ -26,7 +25,6 @@ def define_model(values: flags.FlagValues) -> None:
 def stored_output(values: flags.FlagValues, operands: list[str]) -> StoredOutput:
     if len(operands) != 1:
         raise InputError("give one folder: the --out of mpxjax retarget.")
-    runtime.start_runner()
     return StoredOutput(user_path(operands[0]), load_model(values.model))
 
 

@@ -6,12 +6,13 @@ import numpy as np
 from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import progress, runtime, stored_flags
+from mpxjax.cli import progress, stored_flags
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
 from mpxjax.store import layout
 from mpxjax.store.access import Store
 from mpxjax.store.verification import verify
+from mpxjax.store.workers import usable_cores
 
 OPERANDS = "DIR"
 
@@ -28,7 +29,6 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, operands: list[str]) -> int:
     if len(operands) != 1:
         raise InputError("give one folder: an output or a release.")
-    runtime.start_runner(runtime.Hardware("cpu"))
     path = user_path(operands[0])
     if not layout.run_path(path).exists() and not layout.results_root(path).is_dir():
         raise InputError(f"{path} is no output folder and no release. Check the path.")
@@ -44,7 +44,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     pairs, bodies, clips = len(table["body"]), len(set(table["body"])), len(set(table["clip"]))
     frames = int(np.nansum(table["frames"]))
     faults, gap_mm, preview_deg = set[str](), np.nan, np.nan
-    workers = min(runtime.usable_cores(), bodies, frames // _FRAMES_A_WORKER)
+    workers = min(usable_cores(), bodies, frames // _FRAMES_A_WORKER)
     with progress.bar(frames, "frames") as bar:
         for report in verify(store, workers):
             for fault in report.faults:

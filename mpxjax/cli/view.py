@@ -9,8 +9,7 @@ from absl import flags
 from mpxjax._errors import InputError
 from mpxjax.cli import console, stored_flags
 from mpxjax.io.files import user_path, write_text
-from mpxjax.view.page import offline_page
-from mpxjax.view.server import Viewer
+from mpxjax.runtime.devices import use_cpu_only
 
 OPERANDS = "OUT"
 
@@ -34,6 +33,10 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         raise InputError(f"--html is {values.html!r}. Give a file name that ends in .html.")
     stored = stored_flags.stored_output(values, operands)
     clip, bodies = stored_flags.chosen(values, stored)
+    use_cpu_only()
+    from mpxjax.view.page import offline_page  # They import JAX.
+    from mpxjax.view.server import Viewer
+
     if file:
         write_text(file, offline_page(stored.results(clip, bodies)))
         print(console.one_line(f"Wrote {file}"))

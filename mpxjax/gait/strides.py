@@ -3,8 +3,9 @@
 import dataclasses
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from mpxjax.body import anatomy
 from mpxjax.motion.kinematics import UP, velocity
@@ -68,7 +69,7 @@ def _peaks(values: Float[np.ndarray, "frame"]) -> list[float]:
     """Each at the top of the parabola through its three frames."""
     # Low ends let a peak near the start or the end of a short clip stand out as the others do.
     padded = np.pad(values, 1, constant_values=values.min())
-    frames = signal.find_peaks(padded, prominence=_LEAST_SWING_LEGS)[0] - 1
+    frames = scipy.signal.find_peaks(padded, prominence=_LEAST_SWING_LEGS)[0] - 1
     frames = frames[(frames > 0) & (frames < len(values) - 1)]
     before, at, after = (values[frames + shift] for shift in (-1, 0, 1))
     return (frames + (before - after) / np.minimum(2 * (before - 2 * at + after), -1e-12)).tolist()

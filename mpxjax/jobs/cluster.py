@@ -11,10 +11,9 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from mpxjax._errors import InputError
-from mpxjax._version import VERSION
+from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.jobs.plan import Plan
 from mpxjax.jobs.run import Event, Job, carry_out
-from mpxjax.solve.method import METHOD_VERSION
 from mpxjax.solve.runner import Runner
 
 _log = logging.getLogger(__name__)

@@ -14,7 +14,6 @@ from mpxjax.io.files import Content, digest_of_contents, user_path
 from mpxjax.io.label_table import LabelTable
 from mpxjax.io.reading import Reading
 from mpxjax.motion.clip import Clip
-from mpxjax.motion.gaits import DEMO_FRAMES, GAITS
 from mpxjax.motion.labels import Labels, labels_in_path
 from mpxjax.motion.motion import Length
 
@@ -76,6 +75,8 @@ class _Found:
 
 
 def demo_entries() -> list[Entry]:
+    from mpxjax.motion.gaits import DEMO_FRAMES, GAITS  # It loads much of SciPy.
+
     return [
         Entry(
             f"demo_{gait}",

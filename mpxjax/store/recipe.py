@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from mpxjax._errors import InputError
-from mpxjax._version import VERSION
+from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.body.model import BodyModel
 from mpxjax.io.files import write_text
-from mpxjax.solve.method import METHOD_VERSION
 from mpxjax.store import layout
 
 FORMAT_VERSION = 1
