@@ -42,7 +42,7 @@ _MODULES = {
     "Body": "body.body",
     "BodyModel": "body.model",
     "Clip": "motion.clip",
-    "Dataset": "store.access",
+    "Dataset": "store.dataset",
     "Result": "motion.result",
     "Sample": "io.samples",
     "demo_clip": "io.clips",
@@ -51,7 +51,7 @@ _MODULES = {
     "load_clip": "io.clips",
     "load_model": "io.models",
     "make_clip": "motion.clip",
-    "open_dataset": "store.access",
+    "open_dataset": "store.dataset",
     "optimise": "solve.optimise",
     "retarget": "jobs.retargeting",
     "retarget_all": "jobs.retargeting",
@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from mpxjax.motion.clip import Clip, make_clip
     from mpxjax.motion.result import Result
     from mpxjax.solve.optimise import optimise
-    from mpxjax.store.access import Dataset, open_dataset
+    from mpxjax.store.dataset import Dataset, open_dataset
     from mpxjax.view.page import show
 else:
 

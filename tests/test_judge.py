@@ -15,7 +15,7 @@ from mpxjax.body.anatomy import joint
 from mpxjax.evaluate import evaluation, judge, parts
 from mpxjax.evaluate.baseline import copy_root
 from mpxjax.store.layout import result_path
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from test_package import imported_modules
 
 TRUNK, LEFT_HAND, RIGHT_HAND = map(parts.NAMES.index, ("trunk", "left_hand", "right_hand"))

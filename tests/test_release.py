@@ -17,7 +17,7 @@ import reference
 from helpers import degrees_between, read_csv, write_amass
 from jobs import CLIPS, PAIRS
 from mpxjax.cli.main import main
-from mpxjax.store.access import Store
+from mpxjax.store.reader import Store
 from mpxjax.store.verification import verify
 
 BODY, CLIP = "grid_h08_g07", "p02_glad_fw"

@@ -7,7 +7,7 @@ import pytest
 from helpers import LARGE, MARKUP_CLIP, SMALL, optional
 from mpxjax.body.anatomy import BLOCK_NAMES
 from mpxjax.cli.render import animation_frames, sheet_frames
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from mpxjax.view import scene
 from mpxjax.view.lineup import Lineup
 from mpxjax.view.raster import rasterise

@@ -18,7 +18,7 @@ from helpers import (
     write_amass,
 )
 from mpxjax import energy
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from mpxjax.view import scene, summary
 
 

@@ -15,7 +15,7 @@ import pytest
 import mpxjax
 from helpers import LARGE, MARKUP_CLIP, SMALL, missing, optional, read_csv
 from mpxjax.store.manifest import COLUMNS
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from mpxjax.view.listing import PAGE_ROWS
 from mpxjax.view.server import Viewer
 

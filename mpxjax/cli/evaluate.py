@@ -13,7 +13,7 @@ from mpxjax.evaluate import evaluation
 from mpxjax.evaluate.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
 from mpxjax.io.files import user_path
 from mpxjax.store.manifest import COLUMNS, grouped
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from mpxjax.store.workers import usable_cores
 
 OPERANDS = "OUT"

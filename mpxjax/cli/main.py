@@ -22,7 +22,7 @@ _COMMANDS = {
     "pack": "Pack an output folder as a release, with one archive for each body and format.",
     "verify": "Check an output folder or a release for missing or damaged clips.",
     "gait describe": "Write a table of 27 gait descriptors for each clip.",
-    "gait attribute": "Find which differences in performers' gaits belong to their bodies.",
+    "gait attribute": ("Find which differences in gait between performers belong to their bodies."),
     "persona train": "Train a persona extractor and recogniser on labelled clips.",
     "persona score": "Measure persona recognition on held-out clips, and on their retargeted versions.",
 }

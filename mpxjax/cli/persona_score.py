@@ -16,7 +16,7 @@ from mpxjax.persona import selection
 from mpxjax.persona.examples import Frames, frames_of
 from mpxjax.persona.versions import versions_of
 from mpxjax.runtime.devices import use_cpu_only
-from mpxjax.store.access import Dataset, open_dataset
+from mpxjax.store.dataset import Dataset, open_dataset
 from mpxjax.store.manifest import grouped
 from mpxjax.store.recipe import Recipe
 

@@ -5,7 +5,7 @@ from absl import flags
 from mpxjax._errors import InputError
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 
 _USUAL_BODIES = 4
 

@@ -10,7 +10,7 @@ from mpxjax.cli import progress, stored_flags
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
 from mpxjax.store import layout
-from mpxjax.store.access import Store
+from mpxjax.store.reader import Store
 from mpxjax.store.verification import verify
 from mpxjax.store.workers import usable_cores
 

@@ -13,7 +13,7 @@ from mpxjax.evaluate import judge
 from mpxjax.evaluate.baseline import copy_root
 from mpxjax.io.tables import write_table
 from mpxjax.motion.result import Result
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from mpxjax.store.workers import in_processes
 
 PREFIXES = {"source": "source_", "copy": "copy_", "result": ""}

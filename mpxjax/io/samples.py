@@ -47,6 +47,10 @@ class Sample:
             )
 
 
+def is_finite(sample: Sample) -> bool:
+    return bool(np.isfinite(sample.poses).all() and np.isfinite(sample.trans).all())
+
+
 def split_poses(poses: Float[np.ndarray, "frame 165"]) -> dict[str, np.ndarray]:
     starts = 3 * np.array([1, anatomy.JAW, anatomy.EYES[0], anatomy.FIRST_FINGER])
     names = ("root_orient", "pose_body", "pose_jaw", "pose_eye", "pose_hand")

@@ -14,7 +14,7 @@ from mpxjax.io.samples import Sample
 from mpxjax.motion.clip import Clip, moving_part
 from mpxjax.motion.motion import Motion, as_motion
 from mpxjax.persona.examples import Frames, frames_of
-from mpxjax.store.access import Dataset
+from mpxjax.store.dataset import Dataset
 
 _SAME_DURATION_S = 0.25
 

@@ -17,9 +17,9 @@ from mpxjax.io.ownership import MARKS, check_ours
 from mpxjax.io.previews import write_preview
 from mpxjax.store import layout
 from mpxjax.store.manifest import COLUMNS, grouped
+from mpxjax.store.reader import StoredOutput
 from mpxjax.store.recipe import Recipe
 from mpxjax.store.shelves import Shelf
-from mpxjax.store.stored import StoredOutput
 
 _log = logging.getLogger(__name__)
 

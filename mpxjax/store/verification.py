@@ -16,11 +16,11 @@ from mpxjax.io import features, gltf, hdf5
 from mpxjax.io.files import Content, about, opened
 from mpxjax.io.npz import open_npz
 from mpxjax.io.previews import read_preview
-from mpxjax.io.samples import AGAIN, Sample, SkeletonFile, split_poses
+from mpxjax.io.samples import AGAIN, Sample, SkeletonFile, is_finite, split_poses
 from mpxjax.motion.kinematics import angle_between, pose_skeleton
 from mpxjax.store import layout
-from mpxjax.store.access import Store
 from mpxjax.store.manifest import grouped
+from mpxjax.store.reader import Store
 from mpxjax.store.shelves import Shelf
 from mpxjax.store.workers import in_processes
 
@@ -195,7 +195,7 @@ class _Pair:
                 raise InputError(f"its motion on {self._body} is another. Pack the release again.")
 
     def _accept(self, sample: Sample) -> None:
-        if not (np.isfinite(sample.poses).all() and np.isfinite(sample.trans).all()):
+        if not is_finite(sample):
             raise InputError(f"a value is not finite. {AGAIN}")
         self._check_length(len(sample.poses), sample.fps)
         _check_betas(sample.betas, self._betas)

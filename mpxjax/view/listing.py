@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from mpxjax._errors import InputError
-from mpxjax.store.access import Columns
 from mpxjax.store.manifest import COPY_QUALITY, QUALITY
+from mpxjax.store.reader import Columns
 from mpxjax.view.payload import Json
 
 PAGE_ROWS = 50

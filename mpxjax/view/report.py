@@ -9,8 +9,7 @@ import numpy as np
 
 from mpxjax.solve.history import weighted_residuals
 from mpxjax.solve.method import choose_method
-from mpxjax.store.access import Columns
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import Columns, StoredOutput
 from mpxjax.view import charts, summary
 
 _WORST_CLIPS = 20

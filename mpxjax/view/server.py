@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs
 
 from mpxjax._errors import InputError
-from mpxjax.store.stored import StoredOutput
+from mpxjax.store.reader import StoredOutput
 from mpxjax.view.listing import Listing
 from mpxjax.view.page import page
 from mpxjax.view.payload import scene_payload

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mpxjax.body.sizing import GRID_BMIS, GRID_HEIGHTS_M
-from mpxjax.store.access import Columns
+from mpxjax.store.reader import Columns
 
 
 @dataclasses.dataclass(frozen=True)

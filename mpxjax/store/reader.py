@@ -1,24 +1,29 @@
-"""Reads the results of any layout, for training."""
+"""The one reader of stored results, which datasets, packing, verifying and viewing all use."""
 
 import functools
-import operator
-import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from mpxjax._errors import InputError
+from mpxjax.body import anatomy
 from mpxjax.body.model import Betas, BodyModel
 from mpxjax.io import hdf5, samples
-from mpxjax.io.files import about, user_path
+from mpxjax.io.cache import cached_body
+from mpxjax.io.exports import load_source
+from mpxjax.io.files import about
 from mpxjax.io.models import ModelLike, as_model
 from mpxjax.io.npz import open_npz
 from mpxjax.io.samples import Sample
 from mpxjax.io.tables import own_table_columns, read_own_table
+from mpxjax.motion.clip import Clip
+from mpxjax.motion.kinematics import pose_body
+from mpxjax.motion.result import Result, Status
 from mpxjax.store import layout
 from mpxjax.store.journal import Journal
-from mpxjax.store.manifest import BETA_COLUMNS, COLUMNS, TEXT_COLUMNS
+from mpxjax.store.manifest import BETA_COLUMNS, COLUMNS, COPY_QUALITY, QUALITY, TEXT_COLUMNS
 from mpxjax.store.recipe import Recipe
 from mpxjax.store.shelves import Shelf, find_shelves
 
@@ -128,82 +133,64 @@ class Store:
             read = hdf5.read_hdf5 if shelf.kind == "h5" else samples.read_npz
             return read(content, body, clip, frames)
 
+    @functools.cached_property
+    def refused(self) -> Columns:
+        return self.table("refused")
 
-class Dataset:
-    """The pairs of an output folder or a release. Get one from `mpxjax.open_dataset`.
+    def bodies_of(self, clip: str) -> list[str]:
+        """The bodies that the manifest lists for a clip."""
+        names = self.manifest["body"][self.manifest["clip"] == clip].tolist()
+        if not names:
+            known = ", ".join(list(dict.fromkeys(self.manifest["clip"]))[:3]) or "none"
+            raise InputError(f"{self.path} has no clip {clip!r}. Its first clips are: {known}.")
+        return names
 
-    It keeps no file open, so threads and a loader's worker processes may share it.
-    """
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.manifest: Columns = _rows_at_hand(store)
-        """The manifest's columns as arrays, with a row for each pair."""
-        pairs = self.manifest["body"].tolist(), self.manifest["clip"].tolist()
-        self.bodies, self.clips = (tuple(sorted(set(names))) for names in pairs)
-        self._pairs = frozenset(zip(*pairs, strict=True))
-
-    def __len__(self) -> int:
-        return len(self.manifest["clip"])
-
-    def __getitem__(self, row: int) -> Sample:
-        """The whole clip of a row of `manifest`."""
-        return self.read(*(self.manifest[name][operator.index(row)] for name in ("body", "clip")))
-
-    def __repr__(self) -> str:
-        counts = f"{len(self)} pairs of {len(self.clips)} clips and {len(self.bodies)} bodies"
-        return f"<Dataset {self._store.path}: {counts}>"
-
-    def read(self, body: str, clip: str, frames: slice = slice(None)) -> Sample:
-        """Some frames of one clip on one body. A slice is cut to the clip, as in NumPy.
-
-        Raises:
-            InputError: if the pair is not there, or its file is damaged.
-        """
-        if not _is_forward(frames):
+    def results(self, clip: str, bodies: list[str]) -> list[Result]:
+        """One clip on some bodies. The results share one `Clip`."""
+        available = self.bodies_of(clip)
+        if missing := [body for body in bodies if body not in available]:
             raise InputError(
-                f"frames is {frames!r}. Give a forward slice of integers, such as slice(30, 90)."
+                f"{clip} is not on {missing[0]!r}. It is on {', '.join(available[:8])}."
             )
-        if (body, clip) not in self._pairs:
-            raise InputError(f"{self._store.path} has no clip {clip!r} on {body!r}. See .manifest.")
-        return self._store.sample(body, clip, frames)
+        with about(path := layout.source_path(self.path, clip)):
+            source = load_source(path, clip, self.model)
+        return [self._result(source, body) for body in bodies]
+
+    def _result(self, clip: Clip, name: str) -> Result:
+        body, table = cached_body(name, self.model, self.betas(name)), self.manifest
+        row = np.flatnonzero((table["clip"] == clip.name) & (table["body"] == name))[0]
+        sample = self.sample(name, clip.name)
+        if len(sample.poses) != clip.frames or not samples.is_finite(sample):
+            raise InputError(
+                f"{clip.name} on {name}: its length is not its source's, or a value is not finite. "
+                "Delete it and run the job again."
+            )
+        rotations = sample.poses.reshape(clip.frames, -1, 3).astype(np.float64)
+        root = sample.trans + np.asarray(body.rest_joints)[anatomy.PELVIS]
+
+        def figures(prefix: str, names: tuple[str, ...]) -> dict[str, float]:
+            values = {name: float(table[prefix + name][row]) for name in names}
+            return {name: value for name, value in values.items() if not np.isnan(value)}
+
+        return Result(
+            clip=clip,
+            body=body,
+            status=cast(Status, table["status"][row]),
+            rotations=rotations,
+            joints=pose_body(body.geometry, rotations, root).joints,
+            quality=figures("", QUALITY),
+            copy_quality=figures("copy_", COPY_QUALITY),
+        )
 
 
-def open_dataset(path: str | os.PathLike[str], *, model: ModelLike = None) -> Dataset:
-    """Opens results for reading, whichever way they are stored.
+class StoredOutput(Store):
+    """A `Store` that is known to be an output folder, and so to hold its sources and settings."""
 
-    Args:
-        path: an output folder; a release, ours or the published one, with all or some of its
-            bodies; or one body's archive, HDF5 file or folder, or a folder of those.
-        model: the model that made the results. Only a body that has nothing but BVH needs it.
+    recipe: Recipe
 
-    Raises:
-        InputError: if there are no results at the path.
-    """
-    place = user_path(path).absolute()
-    is_inside = place in (layout.results_root(place.parent), layout.links_path(place.parent))
-    return Dataset(Store(place.parent if is_inside and place.exists() else place, model))
-
-
-def _is_forward(frames: slice) -> bool:
-    try:
-        return frames.indices(0)[2] > 0
-    except (AttributeError, TypeError, ValueError):
-        return False
-
-
-def _rows_at_hand(store: Store) -> Columns:
-    """A release may be downloaded body by body, and without its tables."""
-    shelves = {body: shelf for body, _ in store.shelves if (shelf := store.readable_shelf(body))}
-    if not shelves:
-        raise InputError(f"{store.path} holds no results as npz, HDF5 or BVH. Check the path.")
-    if not store.is_release:
-        return store.manifest
-    if layout.table_path(store.path, "manifest").exists():
-        kept = np.array([body in shelves for body in store.manifest["body"]], bool)
-        return {column: values[kept] for column, values in store.manifest.items()}
-    pairs = []
-    for body, shelf in sorted(shelves.items()):
-        with about(shelf.path):
-            pairs += [(body, clip) for clip in sorted(shelf.clips())]
-    return dict(zip(("body", "clip"), np.array(pairs, object).reshape(-1, 2).T, strict=True))
+    def __init__(self, path: Path, model: BodyModel) -> None:
+        if not layout.run_path(path).is_file():
+            raise InputError(f"{path}: it has no run.json. Give a folder that mpxjax wrote.")
+        super().__init__(path, model)
+        if self.recipe.packed:
+            raise InputError(f"{path} is a release. Give the folder that it was packed from.")
