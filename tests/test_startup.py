@@ -13,6 +13,7 @@ from mpxjax.cli.main import _COMMANDS
 
 SOLVER = {"jax", "flax", "optax"}
 OPTIONAL = {"h5py", "matplotlib", "ray", "scipy.signal", "scipy.stats", "scipy.interpolate"}
+SCIPY = {"scipy.ndimage", "scipy.spatial", "scipy.sparse", "scipy.optimize"}
 MAIN = "from mpxjax.cli.main import main\n"
 
 
@@ -44,14 +45,14 @@ for ending in ".bvh", ".npz":
     exports.save(clips.load_clip({str(path)!r}, fps=25), {str(tmp_path / "a")!r} + ending)
 """
     modules_after(script)  # Building a body that the cache lacks takes SciPy.
-    scipy = {"scipy.ndimage", "scipy.spatial", "scipy.sparse", "scipy.optimize"}
-    assert not modules_after(script) & (SOLVER | OPTIONAL | scipy)
+    assert not modules_after(script) & (SOLVER | OPTIONAL | SCIPY)
 
 
 def test_inspecting_a_bvh_loads_no_solver(walk, tmp_path):
     mpxjax.save(walk, path := tmp_path / "walk.bvh")
-    loaded = modules_after(MAIN + f"assert main(['inspect', {str(path)!r}]) == 0")
-    assert not loaded & (SOLVER | OPTIONAL | {"mpxjax.cli.retarget"})
+    script = MAIN + f"assert main(['inspect', {str(path)!r}]) == 0"
+    modules_after(script)
+    assert not modules_after(script) & (SOLVER | OPTIONAL | SCIPY | {"mpxjax.cli.retarget"})
 
 
 def test_an_unpickled_clip_is_a_pytree(walk, tmp_path):

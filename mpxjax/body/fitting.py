@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 from jaxtyping import Float
 
 from mpxjax.body import anatomy
 from mpxjax.body.measures import measure
 from mpxjax.body.model import BETA_COUNT, Betas, BodyModel, RestJoints
 from mpxjax.body.sizing import size_directions
+from mpxjax.geometry.least_squares import least_squares
 from smplx_jax import PARENTS
 
 Proportions = Float[np.ndarray, "5"]
@@ -72,8 +72,4 @@ def _fit(model: BodyModel, residuals: Callable[[Betas], np.ndarray]) -> Betas:
     """Least squares, held near zero in every direction but height and girth."""
     free = size_directions(model)
     held = np.eye(BETA_COUNT) - free.T @ free
-    return scipy.optimize.least_squares(
-        lambda betas: np.concatenate([residuals(betas), held @ betas]),
-        np.zeros(BETA_COUNT),
-        ftol=1e-4,
-    ).x
+    return least_squares(lambda betas: np.concatenate([residuals(betas), held @ betas]), BETA_COUNT)

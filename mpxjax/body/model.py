@@ -40,7 +40,7 @@ class BodyModel:
         """Equal for models that give the same bodies, whatever their files are called."""
         arrays, digest = self.arrays, hashlib.sha256()
         for array in (arrays.vertices, arrays.vertex_directions, arrays.weights, arrays.faces):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         # Joints are sums, whose last bits differ between machines.
         digest.update(np.rint(arrays.joints * 1e4).astype(np.int64).tobytes())
         return digest.hexdigest()[:12]

@@ -10,6 +10,7 @@ from mpxjax._errors import InputError
 from mpxjax.body.anatomy import PELVIS
 from mpxjax.body.measures import DENSITY_KG_M3, measure
 from mpxjax.body.model import BETA_COUNT, REST_UP, Betas, BodyModel
+from mpxjax.geometry.least_squares import least_squares
 
 HEIGHT_RANGE_M = (0.8, 2.3)
 BMI_RANGE = (10.0, 60.0)
@@ -41,16 +42,13 @@ def check_size(height_m: float, mass_kg: float) -> None:
 def betas_for_size(model: BodyModel, height_m: float, mass_kg: float) -> Betas:
     """The body of that size in the plane of the height and volume gradients."""
     check_size(height_m, mass_kg)
-    plane, place, wanted = _size_plane(model), np.zeros(2), np.array([height_m, mass_kg])
-    for _ in range(30):  # Newton's method, which takes about five steps.
-        size = plane.size(place)
-        if np.abs(size / wanted - 1).max() < 1e-12:
-            return place @ plane.directions
-        slopes = np.transpose([plane.size(place + step) - size for step in 1e-6 * np.eye(2)]) / 1e-6
-        place += np.linalg.lstsq(slopes, wanted - size)[0]
-    raise InputError(
-        f"{model.name} has no body of {height_m} m and {mass_kg} kg. Ask for a commoner size."
-    )
+    plane, wanted = _size_plane(model), (height_m, mass_kg)
+    found = least_squares(lambda place: plane.size(place) / wanted - 1, 2)
+    if not np.allclose(plane.size(found), wanted, rtol=1e-6):
+        raise InputError(
+            f"{model.name} has no body of {height_m} m and {mass_kg} kg. Ask for a commoner size."
+        )
+    return found @ plane.directions
 
 
 def size_directions(model: BodyModel) -> Float[np.ndarray, "2 beta"]:

@@ -24,7 +24,9 @@ _COMMANDS = {
     "gait describe": "Write a table of 27 gait descriptors for each clip.",
     "gait attribute": ("Find which differences in gait between performers belong to their bodies."),
     "persona train": "Train a persona extractor and recogniser on labelled clips.",
-    "persona score": "Measure persona recognition on held-out clips, and on their retargeted versions.",
+    "persona score": (
+        "Measure persona recognition on held-out clips, and on their retargeted versions."
+    ),
 }
 _HELP = {"--help", "-h"}
 _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143

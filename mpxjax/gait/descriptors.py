@@ -201,7 +201,7 @@ def _lean(gait: _Gait, model: BodyModel) -> dict[str, float]:
     already, so slopes that included it would count it twice.
     """
     rest, turns = model.rest_joints(np.zeros(BETA_COUNT)), gait.posed.orientations
-    spine = [PELVIS, *anatomy.SPINE, NECK]
+    spine = [PELVIS, *anatomy.SKELETON.spine, NECK]
     trunk = np.einsum("tjab,jb->ta", turns[:, spine[:-1]], np.diff(rest[spine], axis=0))
     left = unit(turns[:, PELVIS] @ np.subtract(*rest[HIPS]) * [1, 1, 0])
     ahead, aside = np.cross(trunk, left)[:, UP], np.sum(trunk * left, axis=1)

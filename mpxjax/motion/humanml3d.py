@@ -52,7 +52,7 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
     root = motion.root * _LEG_M / _leg_m(rest_joints)
     played = pose_skeleton(standard_joints, motion.rotations[:, :_JOINTS], root)[1] @ Y_UP_TO_Z_UP
     bones = _directions(played) * _BONES_M[:, None]
-    joints = _facing_z(played[:, :1] + anatomy.LINEAGE[:_JOINTS, 1:_JOINTS] @ bones)
+    joints = _facing_z(played[:, :1] + anatomy.SKELETON.lineage[:_JOINTS, 1:_JOINTS] @ bones)
     joints[..., 1] -= joints[..., 1].min()
 
     # The hips enter with the opposite sign to the shoulders, as in the published features.

@@ -112,7 +112,7 @@ def _chain(
     for start in range(0, frames, _CHUNK_FRAMES):
         chunk = slice(start, start + _CHUNK_FRAMES)
         local = matrices(np.moveaxis(rotations[chunk], 0, -1).astype(np.float64, order="C"))
-        world = np.moveaxis(chain(PARENTS[:count], local, bones_m[:count, :, None]), -1, 0)
+        world = chain(PARENTS[:count], local, bones_m[:count, :, None]).transpose(3, 0, 1, 2)
         orientations[chunk], joints[chunk] = world[..., :3], world[..., 3] - bones_m[0]
     return orientations, joints + root[:, None]
 

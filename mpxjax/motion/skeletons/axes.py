@@ -1,7 +1,8 @@
 """Frames of reference from pairs of directions, on the host."""
 
+import itertools
+
 import numpy as np
-import scipy
 from jaxtyping import Float
 
 from mpxjax.motion.kinematics import to_matrices, to_vectors
@@ -38,12 +39,16 @@ def blend(first: Frame, second: Frame, fraction: float | Float[np.ndarray, "*bat
 
 
 def mean_frame(frames: Frame) -> Frame:
-    return scipy.spatial.transform.Rotation.from_matrix(frames).mean().as_matrix()
+    """The rotation nearest to the mean of the matrices."""
+    left, _, right = np.linalg.svd(frames.reshape(-1, 3, 3).mean(0))
+    left[:, 2] *= np.sign(np.linalg.det(left @ right))
+    return left @ right
 
 
 def nearest_square_frame(frame: Frame) -> Frame:
     """The nearest of the 24 rotations that take axes to axes."""
-    square = np.rint(scipy.spatial.transform.Rotation.create_group("O").as_matrix())
+    pairs = itertools.product([*np.eye(3), *-np.eye(3)], repeat=2)
+    square = np.array([[x, y, np.cross(x, y)] for x, y in pairs if x @ y == 0])
     return square[(square * frame).sum((1, 2)).argmax()]
 
 

@@ -87,7 +87,7 @@ class Rig:
         rows = self.channels[frames]
         turns = np.stack([_turns(node, rows) for node in self.nodes])
         places = np.stack([self._places(index, rows).T for index in range(len(self.nodes))])
-        world = np.moveaxis(chain([node.parent for node in self.nodes], turns, places), -1, 1)
+        world = chain([node.parent for node in self.nodes], turns, places).transpose(0, 3, 1, 2)
         return RigPose(np.ascontiguousarray(world[..., :3]), np.ascontiguousarray(world[..., 3]))
 
     def lineage(self, node: int) -> list[int]:
