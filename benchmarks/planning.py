@@ -22,8 +22,8 @@ from mpxjax.io.reading import Reading
 from mpxjax.jobs.inputs import find_clips
 from mpxjax.jobs.recorder import reading_digest
 from mpxjax.store import layout
-from mpxjax.store.journal import Journal, Pen
-from mpxjax.store.recipe import Recipe
+from mpxjax.store.journal import Journal, JournalWriter
+from mpxjax.store.run_config import RunConfig
 
 MOST_SECONDS, MOST_GIGABYTES = 30.0, 1.0
 CAPTURED = 48
@@ -52,10 +52,10 @@ def pretend_finished(folder: Path, bodies_flag: str) -> int:
     """Gives the number of pairs."""
     out, reading = folder / "out", Reading(mpxjax.load_model(), stride=2)
     measure("retarget", bodies_flag, f"--out={out}", "--stride=2", "--shard=0/256")
-    recipe, (solved,) = Recipe.read(out), read_rows(out)
-    bodies, pen = Journal(out, recipe.key).bodies, Pen(out, recipe.key)
+    config, (solved,) = RunConfig.read(out), read_rows(out)
+    bodies, writer = Journal(out, config.key).bodies, JournalWriter(out, config.key)
     entries, _ = find_clips([str(folder / "in")], out)
-    for body, kind in itertools.product(bodies, recipe.formats):
+    for body, kind in itertools.product(bodies, config.formats):
         (layout.format_folder(out, kind) / body).mkdir(exist_ok=True)
     for entry in entries:
         origin, version = entry.origin, entry.origin.digest()
@@ -65,13 +65,13 @@ def pretend_finished(folder: Path, bodies_flag: str) -> int:
             "read_as": reading_digest(entry, reading),
             "version": version,
         }
-        pen.put("sources", source | digests)
+        writer.put("sources", source | digests)
         layout.source_path(out, entry.name).touch()
         for body, row in bodies.items():
-            pen.put_result(solved | {"body": body, "clip": entry.name}, version, row["version"])
-            for kind in recipe.formats:
+            writer.put_result(solved | {"body": body, "clip": entry.name}, version, row["version"])
+            for kind in config.formats:
                 layout.result_path(out, body, entry.name, kind).touch()
-    pen.put("sources", {"clip": solved["clip"]})
+    writer.put("sources", {"clip": solved["clip"]})
     return len(entries) * (CAPTURED + len(GRID))
 
 

@@ -23,7 +23,7 @@ from jobs import (
     wait_until,
 )
 from mpxjax.store.journal import Journal
-from mpxjax.store.recipe import Recipe
+from mpxjax.store.run_config import RunConfig
 
 
 def test_three_shards_at_once(job, one_run, tmp_path):
@@ -50,7 +50,7 @@ def test_ten_kills_at_random_moments(job, one_run, command, tmp_path):
         finish(process, -signal.SIGKILL)
         for path in results_in(tmp_path):
             assert (tmp_path / path).read_bytes() == (one_run / path).read_bytes()
-        for body, clip in Journal(tmp_path, Recipe.read(tmp_path).key).pairs():
+        for body, clip in Journal(tmp_path, RunConfig.read(tmp_path).key).pairs():
             assert len(list(tmp_path.glob(f"smpl_skeleton/*/{body}/{clip}.*"))) == 3
 
     assert 5 <= journalled(tmp_path) < PAIRS

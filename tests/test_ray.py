@@ -10,7 +10,7 @@ import pytest
 
 from helpers import optional
 from jobs import PAIRS, assert_same_dataset, finish, journalled, launch, wait_until
-from mpxjax.jobs.cluster import _Crew
+from mpxjax.jobs.cluster import _WorkerPool
 from mpxjax.jobs.inputs import Entry, Origin
 from mpxjax.jobs.plan import Plan, Task
 
@@ -126,10 +126,13 @@ class Actors:
 def events_of(actors, parcels=1):
     job = types.SimpleNamespace(refuse=lambda refusal, frames: refusal.reason)
     entry = Entry("a", "a.bvh", None, None, None, Origin("a.bvh", "", None))
-    crew, events = _Crew(actors, "cpu", job, None, [Plan([Task(entry, ["body"], 9)])] * parcels), []
-    while crew.parcels_left():
-        crew.hire(8)
-        events += crew.step()
+    pool, events = (
+        _WorkerPool(actors, "cpu", job, None, [Plan([Task(entry, ["body"], 9)])] * parcels),
+        [],
+    )
+    while pool.parcels_left():
+        pool.hire(8)
+        events += pool.step()
     return events
 
 

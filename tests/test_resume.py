@@ -16,8 +16,8 @@ from mpxjax.io.clips import generate_clip
 from mpxjax.io.files import draft_prefix
 from mpxjax.io.reading import Reading
 from mpxjax.jobs.plan import Plan, Task
-from mpxjax.store import recipe
-from mpxjax.store.journal import Journal, Pen
+from mpxjax.store import config
+from mpxjax.store.journal import Journal, JournalWriter
 from standin import smplx_arrays
 
 ALL = {"me/a", "me/b", "you/a", "you/b"}
@@ -201,7 +201,7 @@ def test_a_source_model_counts_by_its_bytes_and_not_its_name(given, quick, tmp_p
 
 def test_another_method_or_model_is_refused(quick, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(recipe, "METHOD_VERSION", 2)
+        patch.setattr(config, "METHOD_VERSION", 2)
         assert quick() == (2, set()) and "method version 1, not 2" in quick.errors
     run = json.loads((path := tmp_path / "out/run.json").read_text())
     path.write_text(json.dumps(run | {"product_version": "0.0.1"}))
@@ -292,14 +292,14 @@ def refusals(out):
 
 
 def test_two_runs_that_end_together_leave_complete_tables(tmp_path, monkeypatch):
-    Pen(tmp_path, "k").put("refused", {"file": "a", "reason": "first"})
+    JournalWriter(tmp_path, "k").put("refused", {"file": "a", "reason": "first"})
     (tmp_path / "journal/k-killed.jsonl").write_text('\n[1, "refused", {"fi')
     slow, late = Journal(tmp_path, "k"), [{"file": "b", "reason": "second"}]
 
     def read_then_lose_the_race():
         Journal.refresh(slow)
         if late:
-            Pen(tmp_path, "k").put("refused", late.pop())
+            JournalWriter(tmp_path, "k").put("refused", late.pop())
             Journal(tmp_path, "k").write_tables()
 
     monkeypatch.setattr(slow, "refresh", read_then_lose_the_race)
@@ -308,7 +308,7 @@ def test_two_runs_that_end_together_leave_complete_tables(tmp_path, monkeypatch)
 
 
 def test_a_shard_that_keeps_working_does_not_hold_up_one_that_ends(tmp_path, monkeypatch):
-    ending, busy, rows = Journal(tmp_path, "k"), Pen(tmp_path, "k"), iter("abc")
+    ending, busy, rows = Journal(tmp_path, "k"), JournalWriter(tmp_path, "k"), iter("abc")
 
     def read_while_rows_arrive():
         busy.put("refused", {"file": next(rows), "reason": "any"})
@@ -327,7 +327,7 @@ def test_a_row_that_was_half_written_is_read_once_it_is_whole(tmp_path):
     path.write_text(line)
     journal.write_tables()
     assert refusals(tmp_path) == ["a"]
-    Pen(tmp_path, "k", journal.latest_ns).put("refused", {"file": "a"})
+    JournalWriter(tmp_path, "k", journal.latest_ns).put("refused", {"file": "a"})
     journal.write_tables()
     assert refusals(tmp_path) == []
 

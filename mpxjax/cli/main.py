@@ -25,7 +25,7 @@ _COMMANDS = {
     "gait attribute": ("Find which differences in gait between performers belong to their bodies."),
     "persona train": "Train a persona extractor and recogniser on labelled clips.",
     "persona score": (
-        "Measure persona recognition on held-out clips, and on their retargeted versions."
+        "Measure persona recognition on held-out clips and their retargeted versions."
     ),
 }
 _HELP = {"--help", "-h"}

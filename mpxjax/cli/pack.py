@@ -29,7 +29,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     if values.to is None:
         raise InputError("give the release's folder as --to.")
     stored, to = stored_flags.stored_output(values, operands), user_path(values.to)
-    formats = formats_named(values.formats or stored.recipe.formats)
+    formats = formats_named(values.formats or stored.config.formats)
     packing = Packing(stored, to, formats, values.overwrite)
     try:
         with progress.bar(len(packing.steps), "files") as bar:

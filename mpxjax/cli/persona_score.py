@@ -18,7 +18,7 @@ from mpxjax.persona.versions import versions_of
 from mpxjax.runtime.devices import use_cpu_only
 from mpxjax.store.dataset import Dataset, open_dataset
 from mpxjax.store.manifest import grouped
-from mpxjax.store.recipe import Recipe
+from mpxjax.store.run_config import RunConfig
 
 OPERANDS = "CHECKPOINT"
 
@@ -54,8 +54,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         )
     if values.retargeted:
         retargeted = open_dataset(path := user_path(values.retargeted), model=model)
-        if recipe := Recipe.read(path):
-            recipe.check_model(model, path)
+        if config := RunConfig.read(path):
+            config.check_model(model, path)
 
     seen = set(checkpoint.trained_on)
     unseen = [

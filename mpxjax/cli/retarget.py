@@ -29,7 +29,7 @@ from mpxjax.jobs.shards import Shard
 from mpxjax.solve.method import DEFAULT_PRESET, PRESETS, SOLVERS, choose_method
 from mpxjax.store import layout
 from mpxjax.store.layout import FORMATS
-from mpxjax.store.recipe import Recipe
+from mpxjax.store.run_config import RunConfig
 
 Doer = Callable[[Plan, Job], Generator[Event, None, None]]
 
@@ -121,8 +121,8 @@ def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:
         else find_clips(filter(None, values.motions), out, table)
     )
     timing = {"fps": reading.fps, "stride": reading.stride}
-    recipe = Recipe.of(model, {**dataclasses.asdict(method), "formats": formats, **timing})
-    folder = OutputFolder(out, recipe, entries, targets, reading, values.overwrite)
+    config = RunConfig.of(model, {**dataclasses.asdict(method), "formats": formats, **timing})
+    folder = OutputFolder(out, config, entries, targets, reading, values.overwrite)
     refusals = [*bad_bodies, *bad_files]
     whole, share = (make_plan(entries, targets, refusals, reading, s) for s in (Shard(), shard))
     plan = folder.remaining(share)

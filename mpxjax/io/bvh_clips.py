@@ -11,7 +11,7 @@ from mpxjax.body.model import BETA_COUNT
 from mpxjax.io.bvh_reader import read_bvh
 from mpxjax.io.cache import cached_body
 from mpxjax.io.files import about
-from mpxjax.io.reading import Reading, Understanding, cautions
+from mpxjax.io.reading import ParsedMotion, Reading, cautions
 from mpxjax.motion.motion import as_motion, clean_fps
 from mpxjax.motion.skeletons import measuring, transfer
 from mpxjax.motion.skeletons.rig import Rig
@@ -20,7 +20,7 @@ from mpxjax.motion.up_axis import find_up_axis
 from smplx_jax import JOINT_NAMES
 
 
-def understand_bvh(stream: BinaryIO, reading: Reading) -> Understanding:
+def understand_bvh(stream: BinaryIO, reading: Reading) -> ParsedMotion:
     file = read_bvh(stream)
     rig, fps = file.rig, reading.source_fps or _frame_rate(file.frame_time)
     mean_joints = reading.model.rest_joints(np.zeros(BETA_COUNT))
@@ -53,7 +53,7 @@ def understand_bvh(stream: BinaryIO, reading: Reading) -> Understanding:
     doubts = cautions(reading, 1 / file.frame_time if file.frame_time else None, is_doubtful)
     if frames != file.stated_frames:
         doubts.append(f"the header says {file.stated_frames} frames, but {frames} rows follow")
-    return Understanding(
+    return ParsedMotion(
         motion=as_motion(rotations, root, fps, starts_at_rest=rig.starts_at_rest()),
         body=body,
         body_origin="given" if reading.source_body else "skeleton",

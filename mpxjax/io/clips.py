@@ -16,7 +16,7 @@ from mpxjax.io.bvh_clips import understand_bvh
 from mpxjax.io.cache import cached_body
 from mpxjax.io.files import Content, about, opened, user_path
 from mpxjax.io.models import ModelLike, as_model
-from mpxjax.io.reading import Reading, Understanding
+from mpxjax.io.reading import ParsedMotion, Reading
 from mpxjax.io.smpl_clips import understand_smpl
 from mpxjax.motion.clip import Clip, clip_of
 from mpxjax.motion.labels import Labels, labels_in_path
@@ -104,7 +104,7 @@ def read_clip(content: Content, name: str, labels: Labels, reading: Reading) -> 
     return clip_of(reading.retimed(found.motion), found.body, name, found.body_origin, labels)
 
 
-def understand(content: Content, reading: Reading) -> Understanding:
+def understand(content: Content, reading: Reading) -> ParsedMotion:
     if is_npz(content):
         found = understand_smpl(smpl.read_smpl(content, reading.source_fps), reading)
     else:

@@ -92,7 +92,7 @@ def cautions(reading: Reading, stated_fps: float | None, up_is_doubtful: bool) -
 
 
 @dataclasses.dataclass(frozen=True)
-class Understanding:
+class ParsedMotion:
     """A file's motion on SMPL-X, Z-up and at its own rate, and how it got there."""
 
     motion: Motion

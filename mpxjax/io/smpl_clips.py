@@ -15,7 +15,7 @@ from mpxjax.io import smpl
 from mpxjax.io.cache import cached_body
 from mpxjax.io.files import about
 from mpxjax.io.models import gender_in_name, load_any_model
-from mpxjax.io.reading import Reading, Understanding, cautions
+from mpxjax.io.reading import ParsedMotion, Reading, cautions
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, Posed, pose_body
 from mpxjax.motion.motion import Motion
 from mpxjax.motion.rest_pose import SMPL_PELVIS, from_other_rest_pose
@@ -23,7 +23,7 @@ from mpxjax.motion.stature import scale_of_performer
 from mpxjax.motion.up_axis import Stance, find_up_axis
 
 
-def understand_smpl(file: smpl.SmplFile, reading: Reading) -> Understanding:
+def understand_smpl(file: smpl.SmplFile, reading: Reading) -> ParsedMotion:
     performer = _performer(file, reading)
     motion = file.motion.shifted(performer.rest_pelvis)
     if performer.their_joints is not None or _is_older_family(file):
@@ -41,7 +41,7 @@ def understand_smpl(file: smpl.SmplFile, reading: Reading) -> Understanding:
         "up axis": up_axis.upper(),
         "source body": performer.note,
     }
-    return Understanding(
+    return ParsedMotion(
         motion,
         performer.body,
         performer.origin,

@@ -69,12 +69,12 @@ class Cluster:
         """A parcel whose worker dies goes to another. `start_runner` runs on each worker."""
         even_share = -(-plan.pairs // (_PARCELS_A_WORKER * max(self.workers(), 1)))
         parcels = plan.parcels(max(1, min(even_share, _MOST_PAIRS_A_PARCEL[self.platform])))
-        crew = _Crew(self._ray, self.platform, job, start_runner, parcels)
+        pool = _WorkerPool(self._ray, self.platform, job, start_runner, parcels)
         last_busy_s = time.monotonic()
-        while crew.parcels_left():
-            crew.hire(min(self.workers(), crew.parcels_left()))
-            yield from crew.step()
-            if crew.is_busy():
+        while pool.parcels_left():
+            pool.hire(min(self.workers(), pool.parcels_left()))
+            yield from pool.step()
+            if pool.is_busy():
                 last_busy_s = time.monotonic()
             elif time.monotonic() - last_busy_s > _PATIENCE_S:
                 raise ConnectionError("no Ray worker has been able to start for 15 minutes")
@@ -90,7 +90,7 @@ class _Parcel:
         return self.deaths + 1 >= _ATTEMPTS
 
 
-class _Crew:
+class _WorkerPool:
     """The workers of one run, and the parcels that they have yet to finish."""
 
     def __init__(
@@ -182,7 +182,7 @@ class _Worker:
     """Keeps its compiled programs and its bodies from one parcel to the next."""
 
     def start(self, job: Job, start_runner: Callable[[], Runner]) -> _Answer:
-        if job.recorder.recipe.method_version != METHOD_VERSION:
+        if job.recorder.config.method_version != METHOD_VERSION:
             raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
         job.recorder.check_folder()
         self._job, self._runner = job, start_runner()

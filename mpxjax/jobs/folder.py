@@ -25,7 +25,7 @@ from mpxjax.jobs.recorder import Recorder, next_version, reading_digest
 from mpxjax.store import journal, layout, manifest
 from mpxjax.store.journal import Journal, Order
 from mpxjax.store.manifest import TableRow
-from mpxjax.store.recipe import Recipe
+from mpxjax.store.run_config import RunConfig
 
 _log = logging.getLogger(__name__)
 
@@ -39,28 +39,28 @@ class OutputFolder:
     def __init__(
         self,
         path: Path,
-        recipe: Recipe,
+        config: RunConfig,
         entries: Sequence[Entry],
         targets: Sequence[Target],
         reading: Reading,
         overwrite: bool,
     ) -> None:
-        self._path, self._recipe, self._overwrite = path, recipe, overwrite
+        self._path, self._config, self._overwrite = path, config, overwrite
         self._entries, self._targets, self._reading = entries, targets, reading
         self._check_tables_are_ours()
-        self._found = Recipe.read(path)
+        self._found = RunConfig.read(path)
         if self._found and self._found.packed:
             raise InputError(f"{path} is a release. Choose another --out.")
-        self.difference = self._found.difference(recipe) if self._found else ""
+        self.difference = self._found.difference(config) if self._found else ""
         """What the results that this job replaces were made with; empty if it replaces none."""
         if self.difference:
             self._check_replacing()
-        if not self._found and journal.keys_in(path) - {recipe.key}:
+        if not self._found and journal.keys_in(path) - {config.key}:
             raise InputError(
                 f"{path} has lost its run.json, and was made with other settings. "
                 "Use the same, or choose another --out."
             )
-        self._journal = Journal(path, recipe.key)
+        self._journal = Journal(path, config.key)
         self._old = Journal(path, self._found.key) if self._found and self.difference else None
         """The journal of the results that this job replaces."""
         self._names_by_file = {row["file"]: clip for clip, row in self._journal.sources.items()}
@@ -107,10 +107,10 @@ class OutputFolder:
                 layout.result_path(self._path, *pair, kind).unlink(missing_ok=True)
             for path, _ in self._old_inputs():
                 path.unlink(missing_ok=True)
-            journal.remove_others(self._path, self._recipe.key)
+            journal.remove_others(self._path, self._config.key)
         if self.difference or not self._found:
             layout.journal_folder(self._path).mkdir(parents=True, exist_ok=True)
-            self._recipe.write(self._path)
+            self._config.write(self._path)
         self._remove_drafts(plan)
         known, new = self._journal.bodies, self._new_bodies
         versions = {
@@ -119,7 +119,7 @@ class OutputFolder:
         }
         recorder = Recorder(
             self._path.absolute(),
-            self._recipe,
+            self._config,
             versions,
             frozenset(self._journal.refused),
             self._overwrite,
@@ -132,14 +132,14 @@ class OutputFolder:
             if target.name in new or not shape.exists():
                 exports.save_shape(target, self._reading.model, shape)
                 row = manifest.body_row(target) | {"version": versions[target.name]}
-                recorder.pen.put("bodies", row)
+                recorder.writer.put("bodies", row)
             recorder.clear_refusal(target.place)
         for row in self._moved:
-            recorder.pen.put("sources", row)
+            recorder.writer.put("sources", row)
         bodies = {target.name: target.place for target in self._targets}
         order = Order(bodies, {entry.name: entry.origin.place for entry in self._entries})
         if order != self._journal.order:
-            recorder.pen.put_order(order)
+            recorder.writer.put_order(order)
         return recorder
 
     def lapsed_refusals(self, given: Iterable[str], refusals: Iterable[Refusal]) -> list[str]:
@@ -157,8 +157,8 @@ class OutputFolder:
         ]
 
     def write_tables(self) -> None:
-        current = Recipe.read(self._path)
-        if current and current.key == self._recipe.key:
+        current = RunConfig.read(self._path)
+        if current and current.key == self._config.key:
             self._journal.write_tables()
 
     def _check_tables_are_ours(self) -> None:
@@ -189,7 +189,7 @@ class OutputFolder:
             names = visible_names(layout.format_folder(root, kind) / body)
             return {name.casefold() for name in names}  # Some file systems ignore case.
 
-        written = itertools.product(plan.names(), self._recipe.formats)
+        written = itertools.product(plan.names(), self._config.formats)
         for (body, clip), kind in itertools.chain(written, self._old_results(plan)):
             if clip[0] == "." or layout.result_name(clip, kind).casefold() in listing(body, kind):
                 path = layout.result_path(root, body, clip, kind)
@@ -254,7 +254,7 @@ class OutputFolder:
         if body in self._new_bodies:
             return set()
         clips = {clip for clip in self._journal.sources if self._journal.has(body, clip)}
-        for kind in self._recipe.formats:
+        for kind in self._config.formats:
             names = set(visible_names(layout.format_folder(self._path, kind) / body))
             clips = {clip for clip in clips if layout.result_name(clip, kind) in names}
         return clips
@@ -266,7 +266,7 @@ class OutputFolder:
         ours = set(plan.names())
         clips, bodies = ({each.name for each in part} for part in (self._entries, self._targets))
         for (body, clip), kind in itertools.product(self._old.pairs(), self._found.formats):
-            is_in_job = body in bodies and clip in clips and kind in self._recipe.formats
+            is_in_job = body in bodies and clip in clips and kind in self._config.formats
             if (body, clip) in ours or not is_in_job:
                 yield (body, clip), kind
 
@@ -283,7 +283,7 @@ class OutputFolder:
         tasks = {
             draft_prefix(layout.result_name(task.entry.name, kind)): task
             for task in plan.tasks
-            for kind in self._recipe.formats
+            for kind in self._config.formats
         }
         for draft in self._drafts():
             task = tasks.get(draft.name[: draft.name.find("-") + 1])

@@ -13,9 +13,9 @@ from mpxjax.jobs.plan import Task
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.result import Result
 from mpxjax.store import layout, manifest
-from mpxjax.store.journal import Pen
+from mpxjax.store.journal import JournalWriter
 from mpxjax.store.manifest import TableRow
-from mpxjax.store.recipe import Recipe, digest_of
+from mpxjax.store.run_config import RunConfig, digest_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Recorder:
     """A row enters the journal only after its files are whole. A copy has a journal of its own."""
 
     out: Path
-    recipe: Recipe
+    config: RunConfig
     body_versions: Mapping[str, str]
     refused: frozenset[str]
     """What earlier runs refused."""
@@ -34,15 +34,15 @@ class Recorder:
         return Recorder, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @functools.cached_property
-    def pen(self) -> Pen:
-        return Pen(self.out, self.recipe.key, self.after_ns)
+    def writer(self) -> JournalWriter:
+        return JournalWriter(self.out, self.config.key, self.after_ns)
 
     def check_folder(self) -> None:
         """Before each write, so that two recipes can never mix."""
-        current = Recipe.read(self.out)
+        current = RunConfig.read(self.out)
         if current is None:
             raise InputError(f"{self.out} has no run.json here. Put --out on a shared file system.")
-        if difference := current.difference(self.recipe):
+        if difference := current.difference(self.config):
             raise InputError(f"another run has taken {self.out}, with {difference}. Stop one.")
 
     def add_source(self, task: Task, reading: Reading) -> tuple[Clip, str]:
@@ -61,7 +61,7 @@ class Recorder:
         row = {"clip": clip.name, "file": origin.place, "stamp": origin.stamp, "content": content}
         self.check_folder()
         # The row comes first here. It retires the old results, whose source is about to go.
-        self.pen.put("sources", {**row, "read_as": read_as, "version": version})
+        self.writer.put("sources", {**row, "read_as": read_as, "version": version})
         if known and not is_same:
             self.withdraw_manifest()
         exports.save_source(clip, layout.source_path(self.out, clip.name))
@@ -71,20 +71,22 @@ class Recorder:
     def add_result(self, result: Result, source_version: str) -> None:
         self.check_folder()
         body, clip = result.body.name, result.clip.name
-        for kind in self.recipe.formats:
+        for kind in self.config.formats:
             exports.save(result, layout.result_path(self.out, body, clip, kind))
-        self.pen.put_result(manifest.result_row(result), source_version, self.body_versions[body])
+        self.writer.put_result(
+            manifest.result_row(result), source_version, self.body_versions[body]
+        )
 
     def withdraw_manifest(self) -> None:
         """Before results are replaced, or a killed run would leave a list of old and new mixed."""
         layout.table_path(self.out, "manifest").unlink(missing_ok=True)
 
     def add_refusal(self, refusal: Refusal) -> None:
-        self.pen.put("refused", {"file": refusal.place, "reason": refusal.reason})
+        self.writer.put("refused", {"file": refusal.place, "reason": refusal.reason})
 
     def clear_refusal(self, place: str) -> None:
         if place in self.refused:
-            self.pen.put("refused", {"file": place})
+            self.writer.put("refused", {"file": place})
 
 
 def reading_digest(entry: Entry, reading: Reading) -> str:

@@ -78,16 +78,18 @@ def _is_forward(frames: slice) -> bool:
 
 def _rows_at_hand(store: Store) -> Columns:
     """A release may be downloaded body by body, and without its tables."""
-    shelves = {body: shelf for body, _ in store.shelves if (shelf := store.readable_shelf(body))}
-    if not shelves:
+    locations = {
+        body: location for body, _ in store.locations if (location := store.readable_location(body))
+    }
+    if not locations:
         raise InputError(f"{store.path} holds no results as npz, HDF5 or BVH. Check the path.")
     if not store.is_release:
         return store.manifest
     if layout.table_path(store.path, "manifest").exists():
-        kept = np.array([body in shelves for body in store.manifest["body"]], bool)
+        kept = np.array([body in locations for body in store.manifest["body"]], bool)
         return {column: values[kept] for column, values in store.manifest.items()}
     pairs = []
-    for body, shelf in sorted(shelves.items()):
-        with about(shelf.path):
-            pairs += [(body, clip) for clip in sorted(shelf.clips())]
+    for body, location in sorted(locations.items()):
+        with about(location.path):
+            pairs += [(body, clip) for clip in sorted(location.clips())]
     return dict(zip(("body", "clip"), np.array(pairs, object).reshape(-1, 2).T, strict=True))

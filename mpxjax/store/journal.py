@@ -29,7 +29,7 @@ class Order(NamedTuple):
     clips: dict[str, str]
 
 
-class Pen:
+class JournalWriter:
     """Appends to one process's journal. Any thread may use it."""
 
     def __init__(self, out: Path, key: str, after_ns: int = 0) -> None:
@@ -66,7 +66,7 @@ class _Finished(NamedTuple):
 
 
 class Journal:
-    """The current rows of all the runs with one `Recipe.key`."""
+    """The current rows of all the runs with one `RunConfig.key`."""
 
     def __init__(self, out: Path, key: str) -> None:
         self._out, self._key, self._folder = out, key, layout.journal_folder(out)
@@ -176,7 +176,7 @@ def keys_in(out: Path) -> set[str]:
 
 
 def remove_others(out: Path, key: str) -> None:
-    """Deletes the journals of every other recipe."""
+    """Deletes the journals of every other config."""
     for path in _files(out):
         if not path.name.startswith(key):
             path.unlink(missing_ok=True)

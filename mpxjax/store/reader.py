@@ -23,9 +23,9 @@ from mpxjax.motion.kinematics import pose_body
 from mpxjax.motion.result import Result, Status
 from mpxjax.store import layout
 from mpxjax.store.journal import Journal
+from mpxjax.store.locations import Location, find_locations
 from mpxjax.store.manifest import BETA_COLUMNS, COLUMNS, COPY_QUALITY, QUALITY, TEXT_COLUMNS
-from mpxjax.store.recipe import Recipe
-from mpxjax.store.shelves import Shelf, find_shelves
+from mpxjax.store.run_config import RunConfig
 
 Columns = Mapping[str, np.ndarray]
 """A table by column. Text is `str` objects; numbers are float64, with NaN for an empty cell."""
@@ -41,19 +41,19 @@ class Store:
         if not path.exists():
             raise InputError(f"{path}: there is no such file or folder. Check the path.")
         self.path, self._model_given = path, model
-        self.recipe = Recipe.read(path)
+        self.config = RunConfig.read(path)
         """None for a release that mpxjax did not make."""
-        self.is_release = self.recipe is None or self.recipe.packed
+        self.is_release = self.config is None or self.config.packed
 
     @functools.cached_property
-    def shelves(self) -> dict[tuple[str, str], Shelf]:
-        return find_shelves(self.path)
+    def locations(self) -> dict[tuple[str, str], Location]:
+        return find_locations(self.path)
 
     @functools.cached_property
     def model(self) -> BodyModel:
         model = as_model(self._model_given)
-        if self.recipe:
-            self.recipe.check_model(model, self.path)
+        if self.config:
+            self.config.check_model(model, self.path)
         return model
 
     @functools.cached_property
@@ -69,7 +69,7 @@ class Store:
     def table(self, name: str) -> Columns:
         with about(path := layout.table_path(self.path, name)):
             columns = COLUMNS[name]
-            if self.recipe is None:
+            if self.config is None:
                 present = {*own_table_columns(path), *_PUBLISHED_COLUMNS[name]}
                 columns = tuple(column for column in columns if column in present)
             return read_own_table(path, columns, TEXT_COLUMNS)
@@ -98,7 +98,7 @@ class Store:
 
     def _journal(self) -> Journal | None:
         """It is large, so it is not kept."""
-        return Journal(self.path, self.recipe.key) if self.recipe and self._has_journal else None
+        return Journal(self.path, self.config.key) if self.config and self._has_journal else None
 
     def betas(self, body: str) -> Betas:
         """As float32 holds them."""
@@ -111,26 +111,26 @@ class Store:
             raise InputError(f"{self.path}: bodies.csv lacks {body!r}. Run the job again.")
         return np.array([self.bodies[c][rows[0]] for c in BETA_COLUMNS], np.float32).astype(float)
 
-    def readable_shelf(self, body: str) -> Shelf | None:
-        kinds = [k for k in layout.READABLE if not self.recipe or k in self.recipe.formats]
-        return next(filter(None, (self.shelves.get((body, kind)) for kind in kinds)), None)
+    def readable_location(self, body: str) -> Location | None:
+        kinds = [k for k in layout.READABLE if not self.config or k in self.config.formats]
+        return next(filter(None, (self.locations.get((body, kind)) for kind in kinds)), None)
 
     def sample(
-        self, body: str, clip: str, frames: slice = slice(None), shelf: Shelf | None = None
+        self, body: str, clip: str, frames: slice = slice(None), location: Location | None = None
     ) -> Sample:
-        shelf = shelf or self.readable_shelf(body)
-        if shelf is None:
+        location = location or self.readable_location(body)
+        if location is None:
             raise InputError(
                 f"{self.path} has no npz, HDF5 or BVH of {clip} on {body}. "
                 "Run the job again, with npz among the --formats."
             )
-        if shelf.kind == "bvh":
+        if location.kind == "bvh":
             model, betas = self.model, self.betas(body)
-        with about(shelf.subject(clip)):
-            content = shelf.content(clip)
-            if shelf.kind == "bvh":
+        with about(location.subject(clip)):
+            content = location.content(clip)
+            if location.kind == "bvh":
                 return samples.SkeletonFile.read(content).sample(body, clip, frames, model, betas)
-            read = hdf5.read_hdf5 if shelf.kind == "h5" else samples.read_npz
+            read = hdf5.read_hdf5 if location.kind == "h5" else samples.read_npz
             return read(content, body, clip, frames)
 
     @functools.cached_property
@@ -186,11 +186,11 @@ class Store:
 class StoredOutput(Store):
     """A `Store` that is known to be an output folder, and so to hold its sources and settings."""
 
-    recipe: Recipe
+    config: RunConfig
 
     def __init__(self, path: Path, model: BodyModel) -> None:
         if not layout.run_path(path).is_file():
             raise InputError(f"{path}: it has no run.json. Give a folder that mpxjax wrote.")
         super().__init__(path, model)
-        if self.recipe.packed:
+        if self.config.packed:
             raise InputError(f"{path} is a release. Give the folder that it was packed from.")

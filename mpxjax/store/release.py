@@ -16,10 +16,10 @@ from mpxjax.io.indexed_archives import write_archive
 from mpxjax.io.ownership import MARKS, check_ours
 from mpxjax.io.previews import write_preview
 from mpxjax.store import layout
+from mpxjax.store.locations import Location
 from mpxjax.store.manifest import COLUMNS, grouped
 from mpxjax.store.reader import StoredOutput
-from mpxjax.store.recipe import Recipe
-from mpxjax.store.shelves import Shelf
+from mpxjax.store.run_config import RunConfig
 
 _log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ class Packing:
         self, stored: StoredOutput, to: Path, formats: Sequence[str], overwrite: bool
     ) -> None:
         self._stored, self._to, self._draft, self._formats = stored, to, to / _DRAFT, formats
-        is_readable = bool(set(layout.READABLE) & set(stored.recipe.formats))
-        if lacking := set(formats) - {*stored.recipe.formats, *["h5"] * is_readable}:
+        is_readable = bool(set(layout.READABLE) & set(stored.config.formats))
+        if lacking := set(formats) - {*stored.config.formats, *["h5"] * is_readable}:
             raise InputError(f"{stored.path} has no {min(lacking)}. Leave it out of --formats.")
         self._check_destination(overwrite)
         # Shards that are still at work may replace the tables.
@@ -96,9 +96,9 @@ class Packing:
             if path.is_dir():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
-        recipe = self._stored.recipe
-        settings = recipe.settings | {"formats": self._formats}
-        dataclasses.replace(recipe, settings=settings, packed=True).write(self._to)
+        config = self._stored.config
+        settings = config.settings | {"formats": self._formats}
+        dataclasses.replace(config, settings=settings, packed=True).write(self._to)
         for path in reversed(self._own_paths()):
             if (drafted := self._draft / path.name).exists():
                 drafted.rename(path)
@@ -110,11 +110,11 @@ class Packing:
         replaced = [self._draft, *self._own_paths()]
         if any(self._stored.path.resolve().is_relative_to(path.resolve()) for path in replaced):
             raise InputError(f"a release in {to} would replace its source. Choose another --to.")
-        recipe = Recipe.read(to)
-        if recipe and not recipe.packed:
+        config = RunConfig.read(to)
+        if config and not config.packed:
             raise InputError(f"{to} is an output folder. Choose another --to.")
         taken = [path for path in self._own_paths() if path.exists()]
-        if taken and not recipe:
+        if taken and not config:
             raise InputError(f"{taken[0]} would be overwritten. Move it, or choose another --to.")
         if layout.table_path(to, "manifest") in taken and not overwrite:
             raise InputError(f"{to} holds a release. Choose another --to, or pass --overwrite.")
@@ -126,15 +126,15 @@ class Packing:
         if shortfall := self._stored.shortfall():
             _log.warning("%s", shortfall)
         for body, clips in self._clips.items():
-            for kind in self._stored.recipe.formats:
-                shelf = self._shelf(body, kind)
-                if missing := set(clips) - set(shelf.clips()):
+            for kind in self._stored.config.formats:
+                location = self._location(body, kind)
+                if missing := set(clips) - set(location.clips()):
                     raise InputError(
-                        f"{shelf.subject(min(missing))} is missing. Run the job again."
+                        f"{location.subject(min(missing))} is missing. Run the job again."
                     )
 
-    def _shelf(self, body: str, kind: str) -> Shelf:
-        return Shelf(layout.format_folder(self._stored.path, kind) / body, body, kind)
+    def _location(self, body: str, kind: str) -> Location:
+        return Location(layout.format_folder(self._stored.path, kind) / body, body, kind)
 
     def _own_paths(self) -> list[Path]:
         """Anything else in the folder, such as a dataset card, is left alone."""
@@ -148,7 +148,7 @@ class Packing:
             samples = (stored.sample(body, clip) for clip in clips)
             hdf5.write_hdf5(path, samples, stored.model.identity)
             return
-        folder = self._shelf(body, kind).path
+        folder = self._location(body, kind).path
         names = [layout.result_name(clip, kind) for clip in clips]
         write_archive(path, ((f"{body}/{name}", _read(folder / name)) for name in names))
 

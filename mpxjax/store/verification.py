@@ -19,9 +19,9 @@ from mpxjax.io.previews import read_preview
 from mpxjax.io.samples import AGAIN, Sample, SkeletonFile, is_finite, split_poses
 from mpxjax.motion.kinematics import angle_between, pose_skeleton
 from mpxjax.store import layout
+from mpxjax.store.locations import Location
 from mpxjax.store.manifest import grouped
 from mpxjax.store.reader import Store
-from mpxjax.store.shelves import Shelf
 from mpxjax.store.workers import in_processes
 
 MOST_GAP_MM = 0.01
@@ -69,7 +69,7 @@ def _check_shared_files(store: Store) -> Report:
     if not counts:
         report.faults.append("manifest.csv lists no pairs. Run the job, or download it again.")
     if store.is_release:
-        unlisted = {body for body, _ in store.shelves} - set(table["body"])
+        unlisted = {body for body, _ in store.locations} - set(table["body"])
         report.faults += [f"manifest.csv lacks {body}. {AGAIN}" for body in sorted(unlisted)]
     else:
         with report.noting_faults():
@@ -83,41 +83,41 @@ def _check_shared_files(store: Store) -> Report:
 
 def _check_body(store: Store, job: tuple[str, Sequence[int]]) -> Iterator[Report]:
     body, rows = job
-    shared, shelves, betas = Report(), {}, None
+    shared, locations, betas = Report(), {}, None
     with shared.noting_faults():
         betas = store.betas(body)
         with about(path := layout.shape_path(store.path, body)):
             _check_betas(_read_all(path).get("betas", np.zeros(0)), betas)
-    for kind in store.recipe.formats if store.recipe else ("npz", "bvh"):
+    for kind in store.config.formats if store.config else ("npz", "bvh"):
         with shared.noting_faults():
-            shelves[kind] = _whole_shelf(store, body, kind)
+            locations[kind] = _whole_location(store, body, kind)
             if store.is_release:
-                _check_listed(store, shelves[kind], set(store.manifest["clip"][rows]))
-    if betas is None or not shelves:
+                _check_listed(store, locations[kind], set(store.manifest["clip"][rows]))
+    if betas is None or not locations:
         shared.frames = int(np.nansum(store.manifest["frames"][rows]))
     yield shared
-    if betas is not None and shelves:
+    if betas is not None and locations:
         for row in rows:
-            yield _Pair(store, row, betas).check(shelves)
+            yield _Pair(store, row, betas).check(locations)
 
 
-def _whole_shelf(store: Store, body: str, kind: str) -> Shelf:
-    if (shelf := store.shelves.get((body, kind))) is None:
+def _whole_location(store: Store, body: str, kind: str) -> Location:
+    if (location := store.locations.get((body, kind))) is None:
         place = layout.format_folder(store.path, kind) / body
         raise InputError(f"{place}: it is missing. Run the job again, or download it.")
-    with about(shelf.path):
-        shelf.check()
-    return shelf
+    with about(location.path):
+        location.check()
+    return location
 
 
-def _check_listed(store: Store, shelf: Shelf, listed: set[str]) -> None:
+def _check_listed(store: Store, location: Location, listed: set[str]) -> None:
     """An output may hold files that are no longer current, but a release may not."""
-    if unlisted := set(shelf.clips()) - listed:
-        raise InputError(f"manifest.csv lacks {min(unlisted)} on {shelf.body}. {AGAIN}")
-    if shelf.kind == "h5":
+    if unlisted := set(location.clips()) - listed:
+        raise InputError(f"manifest.csv lacks {min(unlisted)} on {location.body}. {AGAIN}")
+    if location.kind == "h5":
         with about(links := layout.links_path(store.path)):
-            if set(hdf5.clips_in(links, shelf.body)) != set(shelf.clips()):
-                raise InputError(f"it does not lead to {shelf.body}. {AGAIN}")
+            if set(hdf5.clips_in(links, location.body)) != set(location.clips()):
+                raise InputError(f"it does not lead to {location.body}. {AGAIN}")
 
 
 class _Pair:
@@ -129,7 +129,7 @@ class _Pair:
         self._report = Report(int(np.nan_to_num(self._frames)))
         self._parameters: Sample | None = None
 
-    def check(self, shelves: dict[str, Shelf]) -> Report:
+    def check(self, locations: dict[str, Location]) -> Report:
         checks = {
             "npz": self._npz,
             "h5": self._hdf5,
@@ -138,36 +138,39 @@ class _Pair:
             "humanml3d": self._features,
         }
         for kind, check in checks.items():
-            if kind in shelves:
+            if kind in locations:
                 with self._report.noting_faults():
-                    check(shelves[kind])
+                    check(locations[kind])
         store = self._store
-        is_packed = store.recipe and store.recipe.packed
-        if is_packed and not self._report.faults and set(layout.READABLE) & set(shelves):
+        is_packed = store.config and store.config.packed
+        if is_packed and not self._report.faults and set(layout.READABLE) & set(locations):
             with self._report.noting_faults():
                 self._preview(self._parameters or store.sample(self._body, self._clip))
         return self._report
 
-    def _npz(self, shelf: Shelf) -> None:
-        sample = self._store.sample(self._body, self._clip, shelf=shelf)
-        with about(shelf.subject(self._clip)):
-            arrays = _read_all(shelf.content(self._clip))
+    def _npz(self, location: Location) -> None:
+        sample = self._store.sample(self._body, self._clip, location=location)
+        with about(location.subject(self._clip)):
+            arrays = _read_all(location.content(self._clip))
             for key, part in split_poses(sample.poses).items():
                 if not np.array_equal(arrays.get(key, ()), part, equal_nan=True):
                     raise InputError(f"its {key} is missing, or is not what poses holds. {AGAIN}")
             self._accept(sample)
 
-    def _hdf5(self, shelf: Shelf) -> None:
-        sample, first = self._store.sample(self._body, self._clip, shelf=shelf), self._parameters
-        with about(shelf.subject(self._clip)):
+    def _hdf5(self, location: Location) -> None:
+        sample, first = (
+            self._store.sample(self._body, self._clip, location=location),
+            self._parameters,
+        )
+        with about(location.subject(self._clip)):
             motion = np.hstack([sample.poses, sample.trans])
             if first and not np.array_equal(motion, np.hstack([first.poses, first.trans])):
                 raise InputError(f"its motion is not the npz's. {AGAIN}")
             self._accept(sample)
 
-    def _bvh(self, shelf: Shelf) -> None:
-        with about(shelf.subject(self._clip)):
-            file = SkeletonFile.read(shelf.content(self._clip))
+    def _bvh(self, location: Location) -> None:
+        with about(location.subject(self._clip)):
+            file = SkeletonFile.read(location.content(self._clip))
             self._check_length(len(file.rig.channels), file.fps)
             joints = file.checked_rest_joints(self._store.model, self._betas)
             if self._parameters:
@@ -175,14 +178,14 @@ class _Pair:
                 if gap > MOST_GAP_MM:
                     raise InputError(f"a joint is {gap:.3g} mm from the parameters'. {AGAIN}")
 
-    def _glb(self, shelf: Shelf) -> None:
-        with about(shelf.subject(self._clip)), opened(shelf.content(self._clip)) as stream:
+    def _glb(self, location: Location) -> None:
+        with about(location.subject(self._clip)), opened(location.content(self._clip)) as stream:
             if not gltf.is_whole_glb(stream.read()):
                 raise InputError(f"it is truncated or no glb. {AGAIN}")
 
-    def _features(self, shelf: Shelf) -> None:
-        with about(shelf.subject(self._clip)):
-            features.read_features(shelf.content(self._clip))
+    def _features(self, location: Location) -> None:
+        with about(location.subject(self._clip)):
+            features.read_features(location.content(self._clip))
 
     def _preview(self, sample: Sample) -> None:
         with about(path := layout.preview_path(self._store.path, self._clip)):

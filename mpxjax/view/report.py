@@ -41,15 +41,15 @@ th { border-bottom: 1px solid #ccc } td { font-variant-numeric: tabular-nums }
 
 def report_page(stored: StoredOutput, pair: tuple[str, str] | None) -> str:
     """`pair` is a clip and a body to solve again, for a plot of its terms."""
-    manifest, recipe = stored.manifest, stored.recipe
+    manifest, config = stored.manifest, stored.config
     hours = np.sum(manifest["duration_s"]) / 3600
     sections = [
         f"<h1>{html.escape(stored.path.resolve().name)}</h1>",
         _paragraph(
             f"{len(set(manifest['clip'])):,} clips on {len(set(manifest['body'])):,} bodies: "
             f"{np.sum(manifest['frames']):,.0f} frames, {hours:,.2f} h. Made by mpxjax "
-            f"{recipe.product_version} with the preset {recipe.settings['preset']} "
-            f"and the model {recipe.body_model['name']}."
+            f"{config.product_version} with the preset {config.settings['preset']} "
+            f"and the model {config.body_model['name']}."
         ),
         *_statuses(manifest),
         *(_residuals(stored, *pair) if pair else ()),
@@ -118,7 +118,7 @@ def _worst(manifest: Columns, bodies: Columns) -> list[str]:
 def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
     (result,) = stored.results(clip, [body])
     method = choose_method(
-        *(stored.recipe.settings[key] for key in ("preset", "weights", "solver", "lean_slopes"))
+        *(stored.config.settings[key] for key in ("preset", "weights", "solver", "lean_slopes"))
     )
     steps, terms = weighted_residuals(result.clip, result.body, method)
     rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]

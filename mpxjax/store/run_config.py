@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class RunConfig:
     format_version: int
     product_version: str
     method_version: int
@@ -38,9 +38,9 @@ class Recipe:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format_version"] <= FORMAT_VERSION:
-                recipe = cls(*(stored[field.name] for field in dataclasses.fields(cls)))
-                _ = recipe.key, recipe.formats, recipe.body_model["name"]
-                return recipe
+                config = cls(*(stored[field.name] for field in dataclasses.fields(cls)))
+                _ = config.key, config.formats, config.body_model["name"]
+                return config
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, KeyError, TypeError):

@@ -14,7 +14,7 @@ from mpxjax.store import layout
 
 
 @dataclasses.dataclass(frozen=True)
-class Shelf:
+class Location:
     """One body's results in one format, as a folder of files."""
 
     path: Path
@@ -32,14 +32,14 @@ class Shelf:
         return str(self.path / layout.result_name(clip, self.kind))
 
     def check(self) -> None:
-        """Raises an `InputError` if the shelf is damaged as a whole."""
+        """Raises an `InputError` if the location is damaged as a whole."""
 
     def _clip_in(self, name: str) -> str:
         ending = layout.FORMATS[self.kind].ending
         return name.removesuffix(ending) if name.endswith(ending) and name[0] != "." else ""
 
 
-class _InArchive(Shelf):
+class _InArchive(Location):
     def clips(self) -> Collection[str]:
         return self._members.keys()
 
@@ -61,7 +61,7 @@ class _InArchive(Shelf):
         return {clip: name for name in names if (clip := self._clip_in(PurePosixPath(name).name))}
 
 
-class _InHdf5(Shelf):
+class _InHdf5(Location):
     def clips(self) -> Collection[str]:
         return hdf5.clips_in(self.path, self.body)
 
@@ -75,26 +75,26 @@ class _InHdf5(Shelf):
         self.clips()
 
 
-def find_shelves(root: Path) -> dict[tuple[str, str], Shelf]:
+def find_locations(root: Path) -> dict[tuple[str, str], Location]:
     """By body and format. Outside the full layout, the files themselves must show their format."""
     if layout.results_root(root).is_dir():
         found = [
-            shelf
+            location
             for kind in layout.FORMATS
             for path in _children(layout.format_folder(root, kind))
-            for shelf in _shelves_at(path, [kind])
+            for location in _shelves_at(path, [kind])
         ]
     else:
         found = _holding_results(_children(root)) or _holding_results([root])
     # A folder sorts before the archive that it was unpacked from, which is surer to be whole.
-    return {(shelf.body, shelf.kind): shelf for shelf in found}
+    return {(location.body, location.kind): location for location in found}
 
 
-def _holding_results(paths: list[Path]) -> list[Shelf]:
+def _holding_results(paths: list[Path]) -> list[Location]:
     holding = []
-    for shelf in (shelf for path in paths for shelf in _shelves_at(path, layout.READABLE)):
-        with about(shelf.path):
-            holding += [shelf] * bool(shelf.body != "shapes" and shelf.clips())
+    for location in (location for path in paths for location in _shelves_at(path, layout.READABLE)):
+        with about(location.path):
+            holding += [location] * bool(location.body != "shapes" and location.clips())
     return holding
 
 
@@ -102,10 +102,10 @@ def _children(folder: Path) -> list[Path]:
     return [folder / name for name in visible_names(folder)]
 
 
-def _shelves_at(path: Path, kinds: Collection[str]) -> Iterator[Shelf]:
+def _shelves_at(path: Path, kinds: Collection[str]) -> Iterator[Location]:
     for kind in kinds:
         if path.is_dir():
-            yield Shelf(path, path.name, kind)
+            yield Location(path, path.name, kind)
         elif path.name.endswith(archives.ENDING):
             yield _InArchive(path, path.name.removesuffix(archives.ENDING), kind)
         elif kind == "h5" and path.suffix == ".h5":
