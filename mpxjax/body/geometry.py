@@ -112,8 +112,8 @@ def _rest_overlap(
 ) -> Float[np.ndarray, "pair"]:
     movers, obstacles = SKELETON.block_probes.T
     places = points[movers] + (carriers[movers] - carriers[obstacles])[:, None]
-    depths = -fields.distance(solids, obstacles[:, None], places.mT)
-    return depths.max(1).reshape(2, -1).max(0)
+    depths = -fields.distance(solids, obstacles, places[..., None])
+    return depths.max((1, 2)).reshape(2, -1).max(0)
 
 
 def _in_float32(node: NodeType) -> NodeType:

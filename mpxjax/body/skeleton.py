@@ -39,7 +39,7 @@ class Skeleton:
     @functools.cached_property
     def lineage(self) -> Float[np.ndarray, "joint joint"]:
         """Entry (j, k) is one if k is j or an ancestor of j."""
-        lineage = np.eye(len(self.joints), dtype=np.float32)
+        lineage = np.eye(len(self.joints))
         for joint, parent in enumerate(self.parents[1:], start=1):
             lineage[joint] += lineage[parent]
         return lineage

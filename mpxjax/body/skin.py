@@ -22,8 +22,8 @@ class Skin(Node):
 
     points_cm: Float[Values, "block point 3"]
     """At rest, from the block's carrier."""
-    weights: Float[Values, "block point joint"]
-    """Skinning weights on the corrected joints. Fingers go with the wrist."""
+    blend: Float[Values, "block point joint 4"]
+    """Each joint's skinning weight times (x, y, z, 1) in its frame. Fingers go with the wrist."""
     joints_cm: Float[Values, "joint 3"]
     """The corrected joints at rest."""
     spine_ramps_cm: Float[Values, "spine 2"]
@@ -37,9 +37,10 @@ def build_skin(
     weights = np.asarray(model.arrays.weights) @ np.eye(count)[FOLLOWS]
     trunk = np.unique(model.trunk_shell.faces)
     heights = (vertices_cm[trunk] - joints_cm[SKELETON.spine[0]])[:, REST_UP]
+    from_joints = vertices_cm[chosen, None] - joints_cm[:count]
     return Skin(
         points_cm=vertices_cm[chosen] - joints_cm[SKELETON.block_carriers, None],
-        weights=weights[chosen],
+        blend=weights[chosen, :, None] * np.insert(from_joints, 3, 1.0, axis=-1),
         joints_cm=joints_cm[:count],
         spine_ramps_cm=np.array(
             [

@@ -12,33 +12,34 @@ True
 Everything here works under `jit`, `vmap`, `grad` and `jvp`. `docs/energy.md` has the formulas.
 """
 
-from mpxjax.energy.objective import PAPER, REFINED, terms, total
-from mpxjax.energy.posing import Controls, Pose, joint_positions, pose, spline_pose, zero_controls
-from mpxjax.energy.problem import Problem, make_problem
-from mpxjax.energy.published import (
-    anchor,
-    balance,
-    effort,
-    fidelity,
-    ground,
-    lean,
-    limits,
-    penetration,
-    slide,
-    smooth,
-    stance,
-)
-from mpxjax.energy.refined import (
-    clearance,
-    floor,
-    footing,
-    manner,
-    posture,
-    resting,
-    stability,
-    steadiness,
-    touch,
-)
+from collections.abc import Mapping
+
+from mpxjax import _pytree
+from mpxjax.energy import presets
+from mpxjax.energy.objective import terms, total
+from mpxjax.energy.posing import Controls, joint_positions, pose, spline_pose, zero_controls
+from mpxjax.energy.preparation import make_problem
+from mpxjax.energy.problem import Pose, Problem
+from mpxjax.energy.terms.anchor import anchor
+from mpxjax.energy.terms.balance import balance
+from mpxjax.energy.terms.clearance import clearance
+from mpxjax.energy.terms.effort import effort
+from mpxjax.energy.terms.fidelity import fidelity
+from mpxjax.energy.terms.floor import floor
+from mpxjax.energy.terms.footing import footing
+from mpxjax.energy.terms.ground import ground
+from mpxjax.energy.terms.lean import lean
+from mpxjax.energy.terms.limits import limits
+from mpxjax.energy.terms.manner import manner
+from mpxjax.energy.terms.penetration import penetration
+from mpxjax.energy.terms.posture import posture
+from mpxjax.energy.terms.resting import resting
+from mpxjax.energy.terms.slide import slide
+from mpxjax.energy.terms.smooth import smooth
+from mpxjax.energy.terms.stability import stability
+from mpxjax.energy.terms.stance import stance
+from mpxjax.energy.terms.steadiness import steadiness
+from mpxjax.energy.terms.touch import touch
 
 __all__ = [
     "PAPER",
@@ -74,3 +75,19 @@ __all__ = [
     "touch",
     "zero_controls",
 ]
+
+_pytree.register()
+
+PAPER: Mapping[str, float]
+"""The published weights. Change one with `{**PAPER, "lean": 0.0}`."""
+REFINED: Mapping[str, float]
+"""The default objective."""
+
+
+def __getattr__(name: str) -> Mapping[str, float]:
+    """The presets are frozen by flax, which a solve has no need to wait for."""
+    if name not in ("PAPER", "REFINED"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from flax.core import FrozenDict
+
+    return globals().setdefault(name, FrozenDict(getattr(presets, name)))

@@ -1,24 +1,25 @@
 """Which point of each sole grips the floor, and the path on which that point would not slip."""
 
-import jax
 import jax.numpy as jnp
-from flax import struct
+import numpy as np
 from jaxtyping import Array, Float, Int
 
+from mpxjax._pytree import Node
 from mpxjax.body.geometry import BodyGeometry
-from mpxjax.body.skin import Skin
-from mpxjax.energy import surface
-from mpxjax.energy.frames import Timeline, map_tiles
-from mpxjax.geometry.arrays import ramp
+from mpxjax.energy.extremes import greatest_with_index
+from mpxjax.energy.problem import Problem, Source
+from mpxjax.energy.skin import skin_points
+from mpxjax.energy.tiles import Tiler
+from mpxjax.geometry import vectors
+from mpxjax.geometry.arrays import Values, namespace, ramp, relu
 from mpxjax.geometry.linear import solve_chain
-from mpxjax.geometry.rotations import Rigid
-from mpxjax.geometry.vectors import Vec3
+from mpxjax.motion.copy import Joints
 
-# A foot grips fully at the first of each pair, and not at all at the second. They are for a leg of
+# A foot grips not at all at the first of each pair, and fully at the second. They are for a leg of
 # the reference length, and scale with the source's.
 _REFERENCE_LEG_M = 0.75
-_HEIGHT_CM = (3.5, 7.0)
-_SPEED_CM_PER_FRAME = (0.6, 1.4)
+_HEIGHT_CM = (7.0, 3.5)
+_SPEED_CM_PER_FRAME = (1.4, 0.6)
 _SOLE_CM = 0.6
 """Points this close to a foot's lowest may be the one that grips."""
 
@@ -26,96 +27,90 @@ _FADE_FRAMES = 4.0
 """A foot's shift dies away over about this long once it leaves the floor."""
 _GRIP_STIFFNESS = 3e4
 
+Feet = Float[Values, "foot 3 frame"]
 
-class Footwork(struct.PyTreeNode):
-    """Read from the source. The axes are (foot, frame)."""
 
-    grip: Float[Array, "foot frame"]
+class Footwork(Node):
+    """Read from the source."""
+
+    grip: Float[Values, "foot frame"]
     """From zero in the air to one on the floor."""
-    points: Int[Array, "foot frame"]
+    points: Int[Values, "foot frame"]
     """The skin point that grips until the next frame. It travels from heel to toe in a step."""
 
 
-class Feet(struct.PyTreeNode):
-    """What some motion does with the feet. The axes are (foot, frame)."""
-
-    lowest_cm: Float[Array, "foot frame"]
-    grips_cm: Vec3
-    """Where the gripping points are."""
-    slip_cm: Vec3
-    """How far they move by the next frame."""
+def _foot_points_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "foot point 3 frame"]:
+    return skin_points(geometry, joints, geometry.skeleton.blocks_named("foot"), slice(None))
 
 
-def find_footwork(
-    geometry: BodyGeometry, timeline: Timeline, joints: Rigid, planted: Float[Array, "foot frame"]
-) -> Footwork:
-    size = geometry.measures.leg_m / _REFERENCE_LEG_M
+def stillest_points(
+    geometry: BodyGeometry, joints: Joints, other: Joints, pace: Float[Array, ""]
+) -> tuple[Array, Array, Array]:
+    """A stage: each foot's height, and the speed and index of its sole's stillest point."""
+    scale = _REFERENCE_LEG_M / geometry.measures.leg_m
+    heights = scale * _foot_points_cm(geometry, joints)[:, :, 2]
+    speeds = scale * pace * vectors.norm(_foot_points_cm(geometry, other - joints))
+    above_sole = relu(heights - heights.min(1, keepdims=True) - _SOLE_CM)
+    negated, points = greatest_with_index(-speeds - 4 * above_sole, 1)
+    return heights.min(1), -negated[:, 0], points[:, 0]
 
-    def stillest(tile: tuple[Rigid, Rigid]) -> tuple[Array, Array, Array]:
-        now, then = (surface.foot_points_cm(geometry.skin, part) * (1 / size) for part in tile)
-        lowest = now.z.min(1)
-        above_sole = jax.nn.relu(now.z - lowest[:, None] - _SOLE_CM)
-        speed = (then - now).norm() * (timeline.rate / timeline.lag)
-        negated, point = surface.greatest_with_index(-speed - 4 * above_sole, 1)
-        return lowest, -negated[:, 0], point[:, 0]
 
-    def towards(step: Array) -> tuple[Array, Array, Array]:
+def find_footwork(source: Source) -> Footwork:
+    problem, joints = source.problem, source.pose.joints
+    xp, timeline = namespace(joints), problem.timeline
+    speeds, planted = [], problem.planted
+    for step in (-timeline.lag, timeline.lag):
         other = timeline.shifted(step)
-        lowest, speed, point = map_tiles(stillest, (joints, joints[:, other]))
+        lowest, speed, points = source.tiler.map_frames(
+            stillest_points, problem.geometry, joints, joints[..., other], timeline.rate / timeline.lag
+        )
         # At a clip's end there is no frame to compare with on this side.
-        return (
-            lowest,
-            jnp.where((other != jnp.arange(timeline.frames))[None], speed, jnp.inf),
-            point,
-        )
-
-    (lowest, _), speeds, (_, points) = jax.lax.map(towards, timeline.lag * jnp.array([-1, 1]))
-    speed = jnp.nan_to_num(speeds.min(0), posinf=0.0)
-    still = ramp(lowest, *_HEIGHT_CM[::-1]) * ramp(speed, *_SPEED_CM_PER_FRAME[::-1])
-    # The source's own contacts bridge the noise of a poor capture, but their ends are generous.
-    before, after = (planted[:, timeline.shifted(side * timeline.lag)] for side in (-1, 1))
-    grip = jnp.maximum(still, before * planted * after) * timeline.mask[None]
+        speeds.append(xp.where((other != np.arange(timeline.frames))[None], speed, np.inf))
+        # The source's own contacts bridge the noise of a poor capture, but their ends are generous.
+        planted = planted * problem.planted[:, other]
+    speed = xp.nan_to_num(xp.minimum(*speeds), posinf=0.0)
+    still = ramp(lowest, *_HEIGHT_CM) * ramp(speed, *_SPEED_CM_PER_FRAME)
     # A point holds for 1/30 s. Passed on in every frame of a fast capture, a grip would creep.
-    first, frames = timeline.nearest_real(jnp.zeros((), int)), timeline.shifted(0)
-    return Footwork(grip, points[:, frames - (frames - first) % timeline.lag])
+    frames = timeline.shifted(0)
+    held = points[:, frames - (frames - timeline.first) % timeline.lag]
+    return Footwork(xp.maximum(still, planted) * timeline.mask[None], held)
 
 
-def read_feet(skin: Skin, timeline: Timeline, joints: Rigid, footwork: Footwork) -> Feet:
-    def of_tile(tile: tuple[Rigid, Array, Array]) -> tuple[Array, Vec3, Vec3]:
-        feet = surface.foot_points_cm(skin, tile[0])
-        gripping, gripped = (
-            feet.map(lambda axis, at=at: jnp.take_along_axis(axis, at[:, None], 1)[:, 0])
-            for at in tile[1:]
-        )
-        return feet.z.min(1), gripping, gripped
-
-    earlier = footwork.points[:, timeline.shifted(-1)]
-    lowest, gripping, gripped = map_tiles(of_tile, (joints, footwork.points, earlier))
-    return Feet(lowest, gripping, gripped[:, timeline.shifted(1)] - gripping)
+def read_feet(
+    geometry: BodyGeometry, joints: Joints, points: Int[Array, "foot which frame"]
+) -> tuple[Float[Array, "foot frame"], Float[Array, "foot which 3 frame"]]:
+    """A stage: each foot's height, and where some of its points are."""
+    feet = _foot_points_cm(geometry, joints)
+    is_chosen = points[:, :, None] == jnp.arange(feet.shape[1], dtype=points.dtype)[None, None, :, None]
+    return feet[:, :, 2].min(1), jnp.where(is_chosen[:, :, :, None], feet[:, None], 0.0).sum(2)
 
 
-def settling_shift_cm(footwork: Footwork, timeline: Timeline, feet: Feet) -> Vec3:
-    """The least (foot, frame) shift that puts a gripping foot on the floor and holds it still.
+def grips_and_shift_cm(
+    problem: Problem, joints: Joints, footwork: Footwork, tiler: Tiler
+) -> tuple[Feet, Feet]:
+    """The gripping points, and the least shift that puts them on the floor and holds them still.
 
     Each axis is a chain of springs along time: stiff ones undo the slip or the height where the
     foot grips, and soft ones let the shift fade in the air. That is one tridiagonal system.
     """
-    grip, mask = footwork.grip, timeline.mask[None]
-    following = timeline.shifted(1)
-    slip, lowest = feet.slip_cm, feet.lowest_cm
-    linked = mask * (following > jnp.arange(timeline.frames)).astype(mask.dtype)[None]
+    xp, timeline, grip = namespace(joints), problem.timeline, footwork.grip
+    following, mask = timeline.shifted(1), timeline.mask[None]
+    now_and_before = vectors.stack(footwork.points, footwork.points[:, timeline.shifted(-1)])
+    lowest, places = tiler.map_frames(read_feet, problem.geometry, joints, now_and_before)
+    slip = places[:, 1, :2][..., following] - places[:, 0, :2]
+    linked = mask * (following > np.arange(timeline.frames)).astype(mask.dtype)[None]
     fade = (_FADE_FRAMES * timeline.rate) ** 2
 
     # These stiffnesses undo the share `grip` of a slip or a height, and so set in gently.
-    def against(stiffness: Array | float, share: Array) -> Array:
+    def against(stiffness: Values | float, share: Values) -> Values:
         return stiffness * share / (1 - share + _FADE_FRAMES**2 / _GRIP_STIFFNESS)
 
-    hold = linked * against(fade, jnp.minimum(grip, grip[:, following]))
-    pulls = jnp.stack([hold * slip.x, hold * slip.y])
-    press, loose = against(2 * _FADE_FRAMES, grip), jnp.broadcast_to(linked * fade, grip.shape)
-    x, y, rise = solve_chain(
-        1 + jnp.stack([0 * press, 0 * press, press]),
-        jnp.stack([loose + hold, loose + hold, loose]),
-        jnp.concatenate([pulls - jnp.roll(pulls, 1, axis=-1), -(press * lowest)[None]]),
+    hold = linked * against(fade, xp.minimum(grip, grip[:, following]))
+    press, loose, pulls = against(2 * _FADE_FRAMES, grip), linked * fade, hold[:, None] * slip
+    shift = solve_chain(
+        1 + vectors.stack(0 * press, 0 * press, press),
+        vectors.stack(loose + hold, loose + hold, loose),
+        vectors.stack(*vectors.components(pulls - xp.roll(pulls, 1, axis=-1)), -press * lowest),
     )
-    return Vec3(x, y, jnp.maximum(rise, -lowest) * mask)
+    x, y, rise = vectors.components(shift)
+    return places[:, 0], vectors.stack(x, y, xp.maximum(rise, -lowest) * mask)

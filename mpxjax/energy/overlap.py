@@ -1,132 +1,142 @@
 """How deep the points of one solid lie inside another."""
 
 import dataclasses
-import functools
+from collections.abc import Callable
 from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from mpxjax.body import anatomy
-from mpxjax.body.geometry import BodyGeometry
-from mpxjax.energy import surface
-from mpxjax.energy.frames import map_tiles
-from mpxjax.geometry import fields
-from mpxjax.geometry.arrays import Values, materialise
-from mpxjax.geometry.rotations import Rigid
-from mpxjax.geometry.vectors import Vec3
+from mpxjax.body.geometry import QUERY_POINTS, BodyGeometry
+from mpxjax.body.model import REST_UP
+from mpxjax.energy.extremes import greatest_of_groups, greatest_with_index, pick
+from mpxjax.energy.problem import Pose, Problem
+from mpxjax.energy.quantity import Linearised, Quantity, moved_by, wrenches
+from mpxjax.energy.tiles import Tiler
+from mpxjax.geometry import fields, vectors
+from mpxjax.geometry.arrays import Values, materialise, rows
+from mpxjax.geometry.fields import Distances, Places
+from mpxjax.motion.copy import Joints
 
-_PROBES_AT_ONCE = 7
 
-
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class Probes:
-    """Directed pairs of solids. A mover's points probe an obstacle's field."""
+    """Directed pairs of solids in some frames. A mover's points probe an obstacle's field."""
 
-    movers: Int[Values, "probe"]
-    obstacles: Int[Values, "probe"]
+    geometry: BodyGeometry
+    joints: Joints
+    solids: Int[Values, "probe 2"]
+    """The mover, and the obstacle."""
     on_skin: bool
     """Whether these use the skin's points and the bending trunk, or the published rigid blocks."""
 
+    @classmethod
+    def all(cls, geometry: BodyGeometry, joints: Joints, on_skin: bool) -> Self:
+        skeleton = geometry.skeleton
+        solids = skeleton.skin_probes if on_skin else skeleton.block_probes
+        return cls(geometry, joints, jnp.asarray(solids), on_skin)
+
     def __getitem__(self, chosen: Int[Values, "probe"]) -> Self:
-        movers, obstacles = (
-            jnp.asarray(solids)[chosen] for solids in (self.movers, self.obstacles)
-        )
-        return dataclasses.replace(self, movers=movers, obstacles=obstacles)
+        return dataclasses.replace(self, solids=self.solids[chosen])
 
     @property
-    def carriers(self) -> tuple[Int[Array, "probe"], Int[Array, "probe"]]:
-        """The movers' joints, and the obstacles'."""
-        carriers = jnp.asarray(anatomy.SOLID_CARRIERS, jnp.int32)
-        return carriers[self.movers], carriers[self.obstacles]
+    def carriers(self) -> Int[Array, "2 probe"]:
+        return jnp.asarray(self.geometry.skeleton.carriers)[self.solids.T]
 
-    def points_cm(self, geometry: BodyGeometry) -> Vec3:
-        """(probe, point), in the mover's frame."""
-        points = geometry.skin.points_cm if self.on_skin else geometry.query_points_cm
-        return Vec3.from_array(points[:, : surface.PROBE_POINTS])[self.movers]
+    @property
+    def points_cm(self) -> Float[Values, "probe point 3"]:
+        """In the mover's frame."""
+        points = self.geometry.skin.points_cm if self.on_skin else self.geometry.query_points_cm
+        return materialise(points[self.solids[:, 0], :QUERY_POINTS])
 
-    def distance_cm(
-        self, geometry: BodyGeometry, joints: Rigid, places_cm: Vec3
-    ) -> Float[Array, "probe point frame"]:
-        """From places in the obstacles' frames."""
-        solids = jnp.asarray(self.obstacles)[:, None, None]
+    @property
+    def relative(self) -> Float[Values, "probe 3 4 frame"]:
+        """From the mover's frame to the obstacle's."""
+        movers, obstacles = rows(self.joints, self.carriers)
+        return materialise(vectors.seen_from(obstacles, movers))
+
+    def places_cm(self, points_cm: Float[Values, "probe point 3 #frame"]) -> Places:
+        """Points of the movers, in their obstacles' frames."""
+        return vectors.apply(self.relative[:, None], points_cm)
+
+    def distance_cm(self, places_cm: Places) -> Distances:
+        obstacles = self.solids[:, 1]
         if self.on_skin:
-            return surface.solid_distance_cm(geometry, joints, solids, places_cm)
-        return fields.distance(geometry.fields_cm, solids, places_cm)
+            is_trunk = (obstacles == self.geometry.skeleton.trunk)[:, None, None, None]
+            places_cm = materialise(places_cm)
+            places_cm = jnp.where(is_trunk, self._straightened(places_cm), places_cm)
+        return materialise(fields.distance(self.geometry.fields_cm, obstacles, materialise(places_cm)))
 
-    def places_cm(self, joints: Rigid, points_cm: Vec3) -> Vec3:
-        """The movers' (probe, point, frame) points in their obstacles' frames."""
-        return materialise(relative_frames(joints, *self.carriers).apply(points_cm))
+    def distance_and_normal(self, places_cm: Places) -> tuple[Distances, Places]:
+        distances, pull_back = jax.vjp(self.distance_cm, places_cm)
+        return distances, materialise(*pull_back(jnp.ones_like(distances)))
 
-    def depths_cm(self, geometry: BodyGeometry, joints: Rigid) -> Float[Array, "probe point frame"]:
-        """The depth of each mover's points in its obstacle; negative outside."""
-        places = self.places_cm(joints, self.points_cm(geometry)[..., None])
-        return materialise(-self.distance_cm(geometry, joints, places))
+    def depths_cm(self) -> Distances:
+        """Of each mover's points in its obstacle; negative outside."""
+        return -self.distance_cm(self.places_cm(self.points_cm[..., None]))
+
+    def linearised(
+        self, problem: Problem, pose: Pose, values: Distances, places_cm: Places, gradients: Places
+    ) -> Linearised:
+        """For values that depend on places in the obstacles' frames, with those gradients."""
+        movers, obstacles = self.carriers
+        frames = rows(self.joints, obstacles)[:, None]
+        world = materialise((vectors.apply(frames, places_cm), vectors.rotate(frames, gradients)))
+        between = moved_by(problem, movers) - moved_by(problem, obstacles)
+        return Linearised(values, wrenches(pose, *world), between)
+
+    def _straightened(self, places_cm: Places) -> Places:
+        """Where places in the trunk's frame would be if the spine were at rest: skinning, undone."""
+        skin, spine = self.geometry.skin, self.geometry.skeleton.spine.tolist()
+        links = jnp.array([0, *spine])
+        frames = vectors.seen_from(rows(self.joints, links), self.joints[spine[0]][None])
+        rest = (skin.joints_cm[links] - skin.joints_cm[spine[0]][None])[:, :, None]
+        frames = materialise(frames.at[:, :, 3].add(rest))
+        levels = [vectors.apply(frame[None, None], places_cm) for frame in frames]
+        levels[1] = places_cm
+        height, straight = levels[len(levels) // 2][:, :, REST_UP, None], levels[0]
+        for (low, high), below, above in zip(skin.spine_ramps_cm, levels, levels[1:], strict=False):
+            straight += (above - below) * jnp.clip((height - low) * (1 / (high - low)), 0.0, 1.0)
+        return straight
 
 
-BLOCKS = Probes(anatomy.MOVERS, anatomy.OBSTACLES, on_skin=False)
-SKIN = Probes(anatomy.SKIN_PROBES[:, 0], anatomy.SKIN_PROBES[:, 1], on_skin=True)
+def excess_depth(
+    allowance_cm: Callable[[Problem], Float[Values, "probe"]],
+    *,
+    on_skin: bool,
+    groups: int,
+    kept_probes: int,
+    kept_points: int,
+    ranking_points: int,
+) -> Quantity:
+    """(probe, group, frame): how far the deepest of each group of points is past its allowance.
 
-
-def relative_frames(
-    joints: Rigid, movers: Int[Values, "probe"], obstacles: Int[Values, "probe"]
-) -> Rigid:
-    """Each mover's joint as its obstacle's sees it: (probe, 1, frame)."""
-    mover, obstacle = materialise((joints[movers], joints[obstacles]))
-    return materialise(mover.seen_from(obstacle))[:, None]
-
-
-def pair_depths_cm(
-    geometry: BodyGeometry, joints: Rigid, mask: Float[Array, "frame"]
-) -> Float[Array, "pair frame"]:
-    """The deepest point of each pair of blocks in either direction, or zero if they are apart.
-
-    It is exact in the frames that `mask` marks. Only pairs whose boxes meet there are looked up.
+    That takes thousands of look-ups a frame, and nearly all find air. So a tile is linearised on
+    the probes that are nearest to their allowance, going by a few `ranking_points`, and on their
+    deepest points in each frame. Points still outside are kept too: they are about to touch.
     """
 
-    def of_tile(tile: tuple[Rigid, Array]) -> Float[Array, "probe frame"]:
-        joints, mask = tile
-        near = (_boxes_meet(geometry, joints) & (mask[None] > 0)).any(1)
-        nearest_first = jnp.argsort(~near)
+    def deepest(geometry: BodyGeometry, joints: Joints) -> Array:
+        depths_cm = Probes.all(geometry, joints, on_skin).depths_cm()
+        return depths_cm if groups == QUERY_POINTS else greatest_of_groups(depths_cm, groups)
 
-        def deepest(probes: Array) -> Array:
-            return jax.lax.cond(
-                near[probes[0]],
-                lambda: BLOCKS[probes].depths_cm(geometry, joints).max(1),
-                lambda: jnp.zeros((_PROBES_AT_ONCE, len(mask)), mask.dtype),
-            )
+    def measure(problem: Problem, pose: Pose) -> Array:
+        depths_cm = Tiler().map_frames(deepest, problem.geometry, pose.joints)
+        return depths_cm - allowance_cm(problem)[:, None, None]
 
-        depths = jax.lax.map(deepest, nearest_first.reshape(-1, _PROBES_AT_ONCE))
-        return depths.reshape(len(near), -1)[jnp.argsort(nearest_first)]
+    def linearise(problem: Problem, pose: Pose) -> Linearised:
+        every, allowed = Probes.all(problem.geometry, pose.joints, on_skin), allowance_cm(problem)
+        # Farthest-point order makes the first few points an even cover. Frames cannot be thinned
+        # instead: a running foot passes the other shank within two of them.
+        few = materialise(every.places_cm(every.points_cm[:, :ranking_points, :, None]))
+        rough = materialise(fields.rough_distance(problem.geometry.fields_cm, every.solids[:, 1], few))
+        _, chosen = jax.lax.top_k(-materialise(rough.min(1)).min(1) - allowed, kept_probes)
+        near = every[chosen]
+        _, points = greatest_with_index(near.depths_cm(), kept_points)
+        places = materialise(near.places_cm(pick(near.points_cm, points)))
+        distances, normals = near.distance_and_normal(places)
+        excess = -distances - allowed[chosen, None, None]
+        return near.linearised(problem, pose, excess, places, -normals)
 
-    depths = map_tiles(of_tile, (joints, mask))
-    return depths.reshape(2, -1, len(mask)).max(0, initial=0.0)
-
-
-def _boxes_meet(geometry: BodyGeometry, joints: Rigid) -> Bool[Array, "probe frame"]:
-    """False where one of six axes parts the box of a mover's points from its obstacle's grid."""
-    grids, points = geometry.fields_cm, jnp.asarray(geometry.query_points_cm)
-    far_corners = grids.corners + (grids.distances.shape[-1] - 1) * grids.spacings
-
-    def box(low: Values, high: Values, solids: Values) -> list[Vec3]:
-        return [Vec3.from_array(part / 2)[solids, None] for part in (high + low, high - low)]
-
-    centre, half = box(points.min(1), points.max(1), BLOCKS.movers)
-    grid_centre, grid_half = box(grids.corners, far_corners, BLOCKS.obstacles)
-    relative = relative_frames(joints, *BLOCKS.carriers)[:, 0]
-    units = [Vec3.from_array(unit) for unit in jnp.eye(3, dtype=points.dtype)]
-    gap, axes = materialise(
-        (relative.apply(centre) - grid_centre, [relative.rotation.rotate(unit) for unit in units])
-    )
-
-    def parts(along: Vec3) -> Array:
-        reach = Vec3(*(jnp.abs(along.dot(axis)) for axis in axes)).dot(half)
-        return jnp.abs(gap.dot(along)) > reach + along.map(jnp.abs).dot(grid_half)
-
-    return ~functools.reduce(jnp.logical_or, map(parts, [*units, *axes]))
-
-
-def both_ways(per_pair: Float[Values, "pair"]) -> Float[Array, "probe"]:
-    """A value for each pair of blocks, in the order of `BLOCKS`."""
-    return jnp.concatenate([per_pair, per_pair])
+    return Quantity(measure, linearise)

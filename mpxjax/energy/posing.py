@@ -2,31 +2,19 @@
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Float
 
-from mpxjax.body import anatomy
-from mpxjax.body.geometry import CM_PER_M
-from mpxjax.energy.placement import Placement, place
-from mpxjax.energy.problem import Problem
-from mpxjax.geometry import bspline
+from mpxjax._pytree import Node
+from mpxjax.body.anatomy import JOINT_COUNTS
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
+from mpxjax.energy.problem import Pose, Problem
+from mpxjax.geometry import bspline, rotations, vectors
 from mpxjax.geometry.arrays import Values, materialise
-from mpxjax.geometry.rotations import Quat
-from mpxjax.geometry.vectors import Vec3
+from mpxjax.geometry.rotations import Quaternions, between, exp, from_matrices, normalised
+from mpxjax.motion.copy import place
 
 
-class Pose(Placement):
-    """A motion on a problem's body. It is a pytree whose fields are private."""
-
-    rotations: Quat
-    """Local: (joint, frame)."""
-    corrections_rad: Vec3
-    """δ, from the copy's rotations to these: (joint, frame)."""
-    root_offset_cm: Vec3
-    """ρ, from the copy's pelvis to this one: (frame,)."""
-
-
-class Controls(struct.PyTreeNode):
+class Controls(Node):
     """Control points of a cubic B-spline of corrections to the copy, 0.1 s apart."""
 
     rotations: Float[Array, "control 23 3"]
@@ -50,68 +38,60 @@ def pose(
             22 joints the jaw is the copy's. Eyes and fingers are not read.
         root: the pelvis in metres, in the clip's Z-up world with the floor at zero.
     """
-    frames, copied = problem.source.timeline.frames, problem.source.rotations
-    if rotations.shape[:2] not in [(frames, count) for count in anatomy.JOINT_COUNTS]:
+    frames, copied = problem.timeline.frames, problem.rotations
+    if rotations.shape[:2] not in [(frames, count) for count in (len(copied), *JOINT_COUNTS)]:
         raise ValueError(f"rotations have shape {rotations.shape}, not ({frames}, 22|23|55, …)")
     if root.shape != (frames, 3):
         raise ValueError(f"root has shape {root.shape}, not ({frames}, 3)")
-    given = _quaternions(jnp.asarray(rotations[:, : anatomy.CORRECTED_JOINTS]).swapaxes(0, 1))
-    local = given.map(lambda own, copy: jnp.concatenate([own, copy[len(own) :]]), copied)
-    root_cm = Vec3.from_array(jnp.asarray(root) - problem.source.origin_m[None]) * CM_PER_M
-    corrections = materialise(copied.inverse() * materialise(local)).log()
-    return _assemble(problem, local, corrections, root_cm - problem.copy_root_cm)
+    given = _quaternions(jnp.moveaxis(rotations[:, : len(copied)], 0, -1))
+    local = jnp.concatenate([given, copied[len(given) :]])
+    root_cm = CM_PER_M * (root - problem.origin_m.value[None]).T
+    joints = place(problem.geometry, local, root_cm)
+    return Pose(joints, local, between(copied, local), root_cm - problem.root_cm)
 
 
 def zero_controls(problem: Problem) -> Controls:
     """The spline that leaves the copy as it is."""
-    timeline = problem.source.timeline
+    timeline = problem.timeline
     count = bspline.control_count(timeline.frames, timeline.knot_frames)
-    zeros = jnp.zeros((count, anatomy.CORRECTED_JOINTS, 3), timeline.mask.dtype)
+    zeros = jnp.zeros((count, len(problem.geometry.skeleton.joints), 3), timeline.mask.dtype)
     return Controls(rotations=zeros, root=zeros[:, 0])
 
 
 @jax.jit
 def spline_pose(problem: Problem, controls: Controls) -> Pose:
     """The copy with smooth corrections: q = q̄ ⊗ exp(δ) and r = r̄ + ρ."""
-    corrections = sample_spline(problem, Vec3.from_array(controls.rotations.swapaxes(0, 1)))
-    offset = sample_spline(problem, Vec3.from_array(controls.root))
-    return corrected_pose(problem, corrections, offset * CM_PER_M)
+    frames, spacing = problem.timeline.frames, problem.timeline.knot_frames
+    count = bspline.control_count(frames, spacing)
+    if len(controls.root) != count:
+        raise ValueError(f"{frames} frames need {count} control points, not {len(controls.root)}")
+    knots = jnp.arange(frames, dtype=controls.root.dtype) / spacing
+    turns = bspline.evaluate(controls.rotations.reshape(count, -1), knots).reshape(-1, 3, frames)
+    offset_cm = CM_PER_M * bspline.evaluate(controls.root, knots)
+    return corrected(problem.geometry, problem.rotations, problem.root_cm, turns, offset_cm)
 
 
-def joint_positions(problem: Problem, pose: Pose) -> Float[Array, "frame 23 3"]:
+def joint_positions(problem: Problem, pose: Pose) -> Float[Values, "frame 23 3"]:
     """The corrected joints in the world, in metres."""
-    return pose.joints_cm.to_array().swapaxes(0, 1) / CM_PER_M + problem.source.origin_m[None, None]
+    joints_cm = vectors.origins(pose.joints).transpose(2, 0, 1)
+    return joints_cm / CM_PER_M + problem.origin_m.value[None, None]
 
 
-def sample_spline(problem: Problem, controls: Vec3) -> Vec3:
-    timeline = problem.source.timeline
-    return controls.map(lambda row: bspline.evaluate(row, timeline.frames, timeline.knot_frames))
+def corrected(
+    geometry: BodyGeometry,
+    copied: Float[Values, "joint 4 frame"],
+    root_cm: Float[Values, "3 frame"],
+    corrections_rad: Float[Values, "joint 3 frame"],
+    root_offset_cm: Float[Values, "3 frame"],
+) -> Pose:
+    """A stage: the copy, with δ and ρ."""
+    local = rotations.multiply(copied, exp(corrections_rad))
+    joints = materialise(place(geometry, local, root_cm + root_offset_cm))
+    return Pose(joints, local, corrections_rad, root_offset_cm)
 
 
-def corrected_pose(problem: Problem, corrections_rad: Vec3, root_offset_cm: Vec3) -> Pose:
-    corrections_rad, root_offset_cm = materialise((corrections_rad, root_offset_cm))
-    local = problem.source.rotations * materialise(Quat.exp(corrections_rad))
-    return _assemble(problem, local, corrections_rad, root_offset_cm)
-
-
-def _assemble(problem: Problem, local: Quat, corrections_rad: Vec3, root_offset_cm: Vec3) -> Pose:
-    local = materialise(local)
-    placement = place(problem.geometry, local, problem.copy_root_cm + root_offset_cm)
-    return Pose(
-        **vars(placement),
-        rotations=local,
-        corrections_rad=corrections_rad,
-        root_offset_cm=root_offset_cm,
-    )
-
-
-def _quaternions(rotations: Float[Array, "joint frame *rotation"]) -> Quat:
-    match rotations.shape[2:]:
-        case (3,):
-            return Quat.exp(Vec3.from_array(rotations))
-        case (4,):
-            return Quat.from_array(rotations)
-        case (3, 3):
-            return Quat.from_matrix(rotations)
-        case other:
-            raise ValueError(f"a rotation has shape {other}, not (3,), (4,) or (3, 3)")
+def _quaternions(given: Float[Array, "joint *rotation frame"]) -> Quaternions:
+    readers = {(3,): exp, (4,): normalised, (3, 3): from_matrices}
+    if given.shape[1:-1] not in readers:
+        raise ValueError(f"a rotation has shape {given.shape[1:-1]}, not (3,), (4,) or (3, 3)")
+    return readers[given.shape[1:-1]](given)

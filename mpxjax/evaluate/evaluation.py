@@ -10,7 +10,7 @@ import numpy as np
 
 from mpxjax._errors import InputError
 from mpxjax.evaluate import judge
-from mpxjax.evaluate.baseline import copy_root
+from mpxjax.motion.copy import copy_root
 from mpxjax.io.tables import write_table
 from mpxjax.motion.result import Result
 from mpxjax.store.reader import StoredOutput

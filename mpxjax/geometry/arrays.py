@@ -1,9 +1,12 @@
 """Helpers that work on NumPy and JAX arrays alike: fusion control, exact sums and safe numerics.
 
 What a whole clip needs between two stages is written once with them. The host then runs it in
-NumPy, which compiles nothing, and a caller's `jit` traces it. This module never loads JAX for NumPy.
+NumPy, which compiles nothing, and a caller's `jit` traces it. NumPy arrays never load JAX.
 """
 
+import functools
+import operator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,11 +30,20 @@ def materialise(array: Tree) -> Tree:
     XLA otherwise fuses a cheap producer into each of its consumers, and repeats its work there.
     On a CPU under JAX 0.10 it takes effect only in the programs that `runtime` compiles.
     """
-    if isinstance(array, np.ndarray):
+    if namespace(array) is np:
         return array
     import jax
 
     return jax.lax.optimization_barrier(array)
+
+
+def unless_on_tpu(usual: Callable[..., Values], on_tpu: Callable[..., Values], *of: Any) -> Values:
+    """Calls one of two equal functions. The choice is made when the program is compiled."""
+    if namespace(*of) is np:
+        return usual(*of)
+    import jax
+
+    return jax.lax.platform_dependent(*of, default=usual, tpu=on_tpu)
 
 
 def product(subscripts: str, *factors: Values) -> Values:
@@ -41,6 +53,21 @@ def product(subscripts: str, *factors: Values) -> Values:
         return np.einsum(subscripts, *factors)
     dtype = next(factor.dtype for factor in factors if not isinstance(factor, np.ndarray))
     return xp.einsum(subscripts, *(factor.astype(dtype) for factor in factors), precision="highest")
+
+
+def short_sum(array: Values, axis: int) -> Values:
+    """A sum written out, which fuses into one vectorised kernel where a reduction would not."""
+    before = (slice(None),) * (axis % array.ndim)
+    return functools.reduce(operator.add, (array[*before, k] for k in range(array.shape[axis])))
+
+
+def read_flat(table: Values, index: Values) -> Values:
+    """`table.ravel()[index]`, for indices that are within bounds."""
+    # Fused with the reshape, a gather would take each index apart and put it together again.
+    flat = materialise(table.ravel())
+    if isinstance(flat, np.ndarray):
+        return flat[index]
+    return flat.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def relu(values: Float[Values, "*shape"]) -> Float[Values, "*shape"]:

@@ -1,10 +1,13 @@
-"""Look-ups in a stack of signed-distance grids. Distances are negative inside."""
+"""Look-ups in a stack of signed-distance grids, in NumPy or JAX. Distances are negative inside."""
 
-import numpy as np
 from jaxtyping import Float, Int
 
 from mpxjax._pytree import Node
-from mpxjax.geometry.arrays import Values
+from mpxjax.geometry.arrays import Values, materialise, namespace, product, read_flat, relu, unless_on_tpu
+from mpxjax.geometry.vectors import components, norm
+
+Places = Float[Values, "probe point 3 frame"]
+Distances = Float[Values, "probe point frame"]
 
 
 class Fields(Node):
@@ -16,16 +19,69 @@ class Fields(Node):
     """Position of node (0, 0, 0)."""
     spacings: Float[Values, "solid 3"]
     """Distance between nodes along each axis."""
+    profiles: Float[Values, "solid 3 node"]
+    """The least distance in each slice of nodes across each axis."""
 
 
-def distance(
-    fields: Fields, solids: Int[Values, "*#item #frame"], places: Float[Values, "*item 3 frame"]
-) -> Float[Values, "*item frame"]:
-    from scipy import ndimage
+def distance(fields: Fields, solids: Int[Values, "probe"], places: Places) -> Distances:
+    """Trilinear signed distance. Beyond a grid, the distance to the grid is added."""
+    cells, beyond = _locate(fields, solids, places)
+    return unless_on_tpu(_trilinear, by_products, fields.distances, solids, cells) + beyond
 
-    corner, spacing = (np.moveaxis(a[solids], -1, -2) for a in (fields.corners, fields.spacings))
-    cells = (places - corner) / spacing
-    inside = cells.clip(0, fields.distances.shape[-1] - 1)
-    at = np.broadcast_arrays(solids, *np.moveaxis(inside, -2, 0))
-    beyond = np.linalg.norm((cells - inside) * spacing, axis=-2)
-    return ndimage.map_coordinates(fields.distances, at, order=1) + beyond
+
+def rough_distance(fields: Fields, solids: Int[Values, "probe"], places: Places) -> Distances:
+    """The distance at the nearest node: one read in place of eight, and off by up to a cell."""
+    cells, beyond = _locate(fields, solids, places)
+    nearest = namespace(cells).floor(cells + 0.5)
+    return unless_on_tpu(_at_nodes, by_products, fields.distances, solids, nearest) + beyond
+
+
+def core_boxes(
+    fields: Fields, solids: Int[Values, "probe"], depths: Float[Values, "probe"]
+) -> tuple[Float[Values, "probe 3"], Float[Values, "probe 3"]]:
+    """The least and greatest corner of a box about all that is deeper in each solid."""
+    xp, last = namespace(fields.profiles, solids), fields.profiles.shape[-1] - 1
+    is_deeper = fields.profiles[solids] < -depths[:, None, None]
+    nodes = xp.arange(last + 1, dtype=depths.dtype)[None, None]
+    low, high = xp.where(is_deeper, nodes - 1, 1e3).min(-1), xp.where(is_deeper, nodes + 1, -1e3).max(-1)
+    return fields.corners[solids] + low * fields.spacings[solids], fields.corners[solids] + high * fields.spacings[solids]
+
+
+def by_products(grids: Values, solids: Int[Values, "probe"], cells: Places) -> Distances:
+    """Trilinear interpolation with no gather of single numbers, which a TPU does one by one."""
+    nodes = namespace(cells).arange(grids.shape[-1], dtype=cells.dtype)[None, None, None]
+    x, y, z = (relu(1 - abs(along[..., None] - nodes)) for along in components(cells))
+    columns = product("bpfxy,bxyz->bpfz", x[..., :, None] * y[..., None, :], grids[solids])
+    return (columns * z).sum(-1)
+
+
+def _locate(fields: Fields, solids: Values, places: Places) -> tuple[Places, Distances]:
+    """The nearest place within the grid, counted in cells, and how far away it is."""
+    corner, spacing = (part[solids][:, None, :, None] for part in (fields.corners, fields.spacings))
+    unbounded = (places - corner) * materialise(1 / spacing)
+    cells = unbounded.clip(0, fields.distances.shape[-1] - 1)
+    return cells, materialise(norm((unbounded - cells) * spacing))
+
+
+def _trilinear(grids: Values, solids: Values, cells: Places) -> Distances:
+    xp, nodes = namespace(cells), grids.shape[-1]
+    low = xp.minimum(xp.floor(cells), nodes - 2)
+    first, fractions = _index(grids, solids, low), components(cells - low)
+
+    def along(axis: int, offset: int) -> Distances:
+        if axis == 3:
+            return read_flat(grids, first + offset)
+        near, far = (along(axis + 1, offset * nodes + step) for step in (0, 1))
+        return near + fractions[axis] * (far - near)
+
+    return along(0, 0)
+
+
+def _at_nodes(grids: Values, solids: Values, nodes: Places) -> Distances:
+    return read_flat(grids, _index(grids, solids, nodes))
+
+
+def _index(grids: Values, solids: Values, nodes: Places) -> Int[Values, "probe point frame"]:
+    size, (x, y, z) = grids.shape[-1], components(nodes)
+    within = ((x * size + y) * size + z).astype("int32")
+    return materialise(solids.astype("int32")[:, None, None] * size**3 + within)

@@ -1,72 +1,63 @@
-"""Vectors stored as one array a component.
+"""Vectors (…, 3, frame) and rigid transforms (…, 3, 4, frame), in NumPy or JAX.
 
-With frames on the last axis, every operation is then elementwise over long contiguous rows, which
-suits vector units and involves no matrix product that an accelerator could round.
+With frames on the last axis, every operation is elementwise over long rows. That suits vector
+units, fuses into one kernel, and involves no matrix product that an accelerator could round.
 """
 
-from collections.abc import Callable
-from typing import Any, Self
+from jaxtyping import Float
 
-import jax
-import jax.numpy as jnp
-from flax import struct
-from jaxtyping import Array, Float
+from mpxjax.geometry.arrays import Values, namespace, safe_sqrt
 
-from mpxjax.geometry.arrays import Values, safe_sqrt
+Vectors = Float[Values, "*item 3 frame"]
+Transforms = Float[Values, "*item 3 4 frame"]
+Scalars = Float[Values, "*item frame"]
 
 
-class Components(struct.PyTreeNode):
-    """Arrays of one shape that are indexed and mapped together."""
-
-    __iter__ = None  # Indexing a JAX array never raises, so iteration would not end.
-
-    def map(self, function: Callable[..., Array], *others: Self) -> Self:
-        """Applies `function` to each component, and to those of `others` beside it."""
-        return jax.tree.map(function, self, *others)
-
-    def __getitem__(self, index: Any) -> Self:
-        return self.map(lambda component: component[index])
+def components(vectors: Float[Values, "*item component frame"]) -> list[Scalars]:
+    return [vectors[..., k, :] for k in range(vectors.shape[-2])]
 
 
-class Vec3(Components):
-    """An array of 3-vectors."""
+def stack(*parts: Scalars) -> Float[Values, "*item component frame"]:
+    xp = namespace(*parts)
+    return xp.stack(xp.broadcast_arrays(*parts), axis=-2)
 
-    x: Array
-    y: Array
-    z: Array
 
-    @classmethod
-    def from_array(cls, array: Float[Values, "*shape 3"]) -> Self:
-        return cls(*jnp.unstack(jnp.asarray(array), axis=-1))
+def dot(a: Vectors, b: Vectors) -> Scalars:
+    x, y, z = components(a * b)
+    return x + y + z
 
-    def to_array(self) -> Float[Array, "*shape 3"]:
-        return jnp.stack([self.x, self.y, self.z], axis=-1)
 
-    def __add__(self, other: Self) -> Self:
-        return self.map(jnp.add, other)
+def norm(vectors: Vectors) -> Scalars:
+    return safe_sqrt(dot(vectors, vectors))
 
-    def __sub__(self, other: Self) -> Self:
-        return self.map(jnp.subtract, other)
 
-    def __mul__(self, factor: Array | float) -> Self:
-        return self.map(lambda component: component * factor)
+def cross(a: Vectors, b: Vectors) -> Vectors:
+    (ax, ay, az), (bx, by, bz) = components(a), components(b)
+    return stack(ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx)
 
-    def dot(self, other: Self) -> Array:
-        return self.x * other.x + self.y * other.y + self.z * other.z
 
-    def cross(self, other: Self) -> "Vec3":
-        return Vec3(
-            self.y * other.z - self.z * other.y,
-            self.z * other.x - self.x * other.z,
-            self.x * other.y - self.y * other.x,
-        )
+def origins(transforms: Transforms) -> Vectors:
+    return transforms[..., 3, :]
 
-    def squared_norm(self) -> Array:
-        return self.dot(self)
 
-    def norm(self) -> Array:
-        return safe_sqrt(self.squared_norm())
+def rotate(transforms: Transforms, vectors: Vectors) -> Vectors:
+    """By the first three columns, so a rotation matrix does as well as a transform."""
+    x, y, z = (transforms[..., k, :] * vectors[..., k : k + 1, :] for k in range(3))
+    return x + y + z
 
-    def on_floor(self) -> Self:
-        """The projection onto the plane z = 0."""
-        return self.replace(z=jnp.zeros_like(self.z))
+
+def unrotate(transforms: Transforms, vectors: Vectors) -> Vectors:
+    return rotate(transforms[..., :3, :].swapaxes(-2, -3), vectors)
+
+
+def apply(transforms: Transforms, points: Vectors) -> Vectors:
+    return rotate(transforms, points) + origins(transforms)
+
+
+def seen_from(observers: Transforms, transforms: Transforms) -> Transforms:
+    """The transforms that lead into the observers' frames, and not into the world."""
+    xp = namespace(observers, transforms)
+    is_origin = xp.arange(4).reshape(*[1] * (transforms.ndim - 2), 4, 1) == 3
+    shifted = transforms - xp.where(is_origin, observers[..., 3:, :], 0.0)
+    x, y, z = (observers[..., k, :3, None, :] * shifted[..., k : k + 1, :, :] for k in range(3))
+    return x + y + z

@@ -8,7 +8,7 @@ import numpy as np
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
 from mpxjax.body.body import Body
-from mpxjax.evaluate.baseline import copy_root
+from mpxjax.motion.copy import copy_root
 from mpxjax.io.cache import cached_body
 from mpxjax.io.samples import Sample
 from mpxjax.motion.clip import Clip, moving_part

@@ -1,67 +1,87 @@
-"""The per-user cache of traced programs.
+"""Compiled programs, kept for the process and in the per-user cache.
 
-JAX caches compiled programs, but finds one only by tracing it again, which takes seconds.
+JAX's own cache finds a program only by tracing it again, which takes seconds, and its keys hold the
+cache's path. These are keyed by the code, the argument types and the machine alone.
 """
 
 import contextlib
 import functools
 import hashlib
-import json
-from collections.abc import Iterator
+import os
+import pickle
+import platform
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from importlib import metadata
 from typing import Any
 
-import flax
 import jax
-import optax
-from flax import struct
+import numpy as np
+from jax.experimental import serialize_executable
 
 from mpxjax.io.cache import cache_folder, code_digest
 from mpxjax.io.files import whole_file
-from mpxjax.solve.runner import Stage
 
-_LAYERS = ("geometry", "body", "energy", "solve")
+_LAYERS = ("geometry", "body", "motion", "energy", "energy/terms", "solve", "runtime")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_CPU_OPTIONS = {
+    # The first pass drops the barriers of `materialise`. The second splits a kernel over cores that
+    # have tiles of their own.
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_enable_fast_min_max": True,
+    "xla_cpu_multi_thread_eigen": False,
+    # The older emitters vectorise gathers, and compile sooner.
+    "xla_cpu_use_fusion_emitters": False,
+    # The library kernels are up to fifty times slower on short sums.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+import json; _CPU_OPTIONS |= json.loads(os.environ.get("XO", "{}"))
+
+_programs: dict[Hashable, jax.stages.Compiled] = {}
+_locks: dict[Hashable, threading.Lock] = {}
 
 
-def cached_trace(function: Stage, name: str, arguments: tuple[Any, ...]) -> Stage:
-    """A `runner.Tracer`. The file holds StableHLO, and no pickle."""
-    _register_pytrees()
-    leaves, structure = jax.tree.flatten(arguments)
-    versions = [package.__version__ for package in (jax, jax.lib, flax, optax)]
-    types = list(map(jax.typeof, leaves))
-    signature = f"{name} {structure} {types} {versions} {jax.default_backend()}"
-    key = hashlib.sha256(signature.encode() + code_digest(*_LAYERS)).hexdigest()[:32]
-    path = cache_folder() / "traces" / key
+def compiled(
+    key: Hashable, function: Callable[..., Any], arguments: Any, devices: Sequence[jax.Device]
+) -> jax.stages.Compiled:
+    """`function` for such arguments. Equal keys, and equal texts of keys, must mean equal programs."""
+    if key not in _programs:
+        with _locks.setdefault(key, threading.Lock()):  # Two threads must not compile one program.
+            if key not in _programs:
+                _programs[key] = _load_or_compile(repr(key), function, arguments, devices)
+    return _programs[key]
 
-    stored = b""
-    with contextlib.suppress(OSError):
+
+def _load_or_compile(
+    key: str, function: Callable[..., Any], arguments: Any, devices: Sequence[jax.Device]
+) -> jax.stages.Compiled:
+    name = hashlib.sha256(f"{key} {_machine(devices[0])}".encode() + code_digest(*_LAYERS) + str([os.environ.get(k) for k in "XO CB ACT RO MEM STEPS DBG".split()]).encode())
+    path = cache_folder() / "executables" / name.hexdigest()[:32]
+    with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
         stored = path.read_bytes()
-    checksum, serialised = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-    if checksum != hashlib.sha256(serialised).digest():
-        serialised = bytes(jax.export.export(jax.jit(function))(*arguments).serialize())
-        # A read-only or full cache must not stop the work.
-        with contextlib.suppress(OSError), whole_file(path) as stream:
-            stream.write(hashlib.sha256(serialised).digest() + serialised)
-    return jax.export.deserialize(bytearray(serialised)).call
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum == hashlib.sha256(content).digest():
+            return serialize_executable.deserialize_and_load(
+                *pickle.loads(content), devices[0].client, devices
+            )
+    options = _cpu_options() if devices[0].platform == "cpu" else {}
+    program = jax.jit(function).lower(*arguments).compile(options)
+    # A read-only or full cache must not stop the work.
+    with contextlib.suppress(OSError, ValueError, jax.errors.JaxRuntimeError):
+        content = pickle.dumps(serialize_executable.serialize(program))
+        with whole_file(path) as stream:
+            stream.write(hashlib.sha256(content).digest() + content)
+    return program
 
 
 @functools.cache
-def _register_pytrees() -> None:
-    for node in _subclasses(struct.PyTreeNode):
-        if node.__module__.startswith("mpxjax."):
-            jax.export.register_pytree_node_serialization(
-                node,
-                serialized_name=f"{node.__module__}.{node.__qualname__}",
-                serialize_auxdata=lambda fields: json.dumps(fields).encode(),
-                deserialize_auxdata=lambda text: tuple(json.loads(text)),
-            )
-    for state in (optax.ScaleByAdamState, optax.ScaleByScheduleState):
-        jax.export.register_namedtuple_serialization(
-            state, serialized_name=f"mpxjax.{state.__name__}"
-        )
+def _machine(device: jax.Device) -> str:
+    """All that a program's machine code depends on."""
+    versions = [metadata.version(package) for package in ("jax", "jaxlib", "optax")]
+    processor = platform.machine(), np.show_config(mode="dicts").get("SIMD Extensions")
+    backend = device.device_kind, device.client.platform_version, os.environ.get("XLA_FLAGS")
+    return f"{versions} {processor} {backend}"
 
 
-def _subclasses(parent: type[object]) -> Iterator[type]:
-    for child in parent.__subclasses__():
-        yield child
-        yield from _subclasses(child)
+def _cpu_options() -> dict[str, Any]:
+    return _CPU_OPTIONS

@@ -1,1 +1,1 @@
-"""From a `Problem` to a `Result`: contact candidates, Adam, and batches over devices."""
+"""From a `Problem` to a `Solution`. It is pure: no device, no cache and no thread."""

@@ -1,52 +1,92 @@
-"""What the optimisers share: a descent is runs of steps, with a new contact search before each."""
+"""The descent on one tile: runs of steps, each on a new linearisation."""
 
-from typing import Protocol, Self
+import abc
+from typing import Self
 
 import jax
 import jax.numpy as jnp
-import optax
-from flax import struct
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from mpxjax.energy.objective import Weights
-from mpxjax.energy.problem import Problem
-from mpxjax.solve.knots import Knots, zero_knots
-
-
-class State(struct.PyTreeNode):
-    knots: Knots
-    runs: Int[Array, ""]
-    done: Bool[Array, ""]
-    memory: optax.OptState
-    """Whatever the optimiser carries from one run to the next."""
+from mpxjax._pytree import Node
+from mpxjax.body.geometry import BodyGeometry
+from mpxjax.energy.presets import TERMS
+from mpxjax.energy.term import sums
+from mpxjax.geometry.arrays import Values, materialise, product
+from mpxjax.solve.linearisation import Corrections, Linearisation
+from mpxjax.solve.tiling import Tile, Unknowns
 
 
-class Schedule(Protocol):
-    """An optimiser and its settings. It is a pytree, so a retry needs no program of its own."""
+class State(Node):
+    controls: Unknowns
+    moments: Float[Values, "2 control unknown"]
+    """Adam's. L-BFGS carries nothing over, because each run has new coordinates."""
+    runs: Int[Values, ""]
+    converged: Bool[Values, ""]
+    elsewhere: dict[str, Float[Values, "row"]]
+    """For each term of means over the clip, what the other tiles add to this one's."""
 
-    @property
-    def steps_per_run(self) -> int: ...
 
+class Schedule(Node, abc.ABC):
+    """An optimiser and its settings. They are leaves, so a retry needs no program of its own."""
+
+    runs: int
+    """At most."""
+    step_size: float
+
+    steps_per_run = 0
+
+    @abc.abstractmethod
     def gentler(self) -> Self:
         """The schedule of a second attempt."""
 
-    def first_memory(self, knots: Knots) -> optax.OptState: ...
+    @abc.abstractmethod
+    def run(self, tile: Tile, local: Linearisation, state: State) -> State:
+        """Takes one run of steps from the pose of `local`."""
 
-    def run(self, problem: Problem, weights: Weights, state: State) -> State: ...
+
+def sample(basis: Float[Array, "control frame"], controls: Unknowns) -> Corrections:
+    return product("uc,cf->uf", materialise(controls.T), basis).reshape(-1, 3, basis.shape[1])
 
 
-def start(problem: Problem, schedule: Schedule) -> State:
-    """At the geometric copy."""
-    knots = zero_knots(problem)
-    return State(knots, jnp.zeros((), int), jnp.zeros((), bool), schedule.first_memory(knots))
+def energy_and_gradient(
+    local: Linearisation, basis: Float[Array, "control frame"], step: Unknowns, state: State
+) -> tuple[Float[Array, ""], Unknowns]:
+    value, by_frame = local.energy_and_gradient(sample(basis, step), state.elsewhere)
+    return value, materialise(product("uf,fc->uc", by_frame.reshape(-1, basis.shape[1]), materialise(basis.T))).T
+
+
+Sums = dict[str, Float[Values, "2 2 row"]]
+"""For each term of means over the clip, its `sums` over the frames that a tile owns, and over all."""
 
 
 def descend(
-    problem: Problem, state: State, weights: Weights, schedule: Schedule, most_runs: int
-) -> State:
-    """Goes on until the schedule is done, or has made `most_runs` runs in all."""
-    return jax.lax.while_loop(
-        lambda state: ~state.done & (state.runs < most_runs),
-        lambda state: schedule.run(problem, weights, state),
-        state,
-    )
+    geometry: BodyGeometry,
+    tile: Tile,
+    state: State,
+    weights: dict[str, Float[Array, ""]],
+    schedule: Schedule,
+    most_runs: Int[Array, ""],
+) -> tuple[State, Sums]:
+    """A stage: goes on until the tile has converged, or has made `most_runs` more runs."""
+    tile = tile.replace(problem=tile.problem.replace(geometry=geometry))
+    problem, basis = tile.problem, tile.basis()
+    last_run = jnp.minimum(state.runs + most_runs, schedule.runs)
+    weighted = {TERMS[name]: weight for name, weight in weights.items()}
+
+    def run(carry: tuple[State, Sums]) -> tuple[State, Sums]:
+        before, _ = carry
+        with jax.named_scope("linearise"):
+            local = Linearisation(problem, weighted, sample(basis, before.controls))
+        after = schedule.run(tile, local, before).replace(runs=before.runs + 1)
+        values, found = local.values(sample(basis, after.controls - before.controls)), {}
+        for term in (TERMS[name] for name in state.elsewhere):
+            (residual,) = term.residuals_of(problem, [values[each] for each in term.reads])
+            found[term.name] = jnp.stack([sums(residual, tile.owned), sums(residual, problem.timeline.mask)])
+        return after, found
+
+    def goes_on(carry: tuple[State, Sums]) -> Array:
+        return ~carry[0].converged & (carry[0].runs < last_run)
+
+    none = {name: jnp.zeros((2, 2, *rows.shape), rows.dtype) for name, rows in state.elsewhere.items()}
+    state, found = jax.lax.while_loop(goes_on, run, (state, none))
+    return state.replace(controls=state.controls[tile.live_controls()]), found

@@ -1,85 +1,85 @@
-"""L-BFGS on the control points, in coordinates that a Gauss-Newton block has whitened."""
+"""Damped Gauss-Newton runs. Each is L-BFGS, in the coordinates that the preconditioner gives."""
 
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import optax
-from flax import struct
+import numpy as np
 from jaxtyping import Array, Float
 
-from mpxjax.energy.objective import Weights
-from mpxjax.energy.problem import Problem
-from mpxjax.geometry.arrays import product
-from mpxjax.solve import curvature
-from mpxjax.solve.descent import State
-from mpxjax.solve.knots import Knots, pose_of
-from mpxjax.solve.local import linearise, local_energy
+from mpxjax.geometry.arrays import materialise, product
+from mpxjax.geometry.linear import inverse_cholesky
+from mpxjax.solve.descent import Schedule, State, energy_and_gradient
+from mpxjax.solve.linearisation import Linearisation
+from mpxjax.solve.preconditioner import gauss_newton_blocks
+from mpxjax.solve.tiling import Tile, Unknowns
 
-_MEMORY = 6
+import os
+_MEMORY = int(os.environ.get("MEM", 4))
 _BACKTRACK = 0.3
 
-Unknowns = Float[Array, "control unknown"]
 
-
-class _Search(struct.PyTreeNode):
+class _Search(NamedTuple):
     """The best point so far, and the next step to try from it."""
 
     point: Unknowns
     energy: Float[Array, ""]
     step: Unknowns
-    memory: optax.OptState
+    memory: Any
 
 
-class Lbfgs(struct.PyTreeNode):
-    """A `descent.Schedule` that stops when the energy settles."""
+class Lbfgs(Schedule):
+    """It stops when the energy settles."""
 
-    runs: int = 8
-    """At most."""
-    step_size: float = 1.0
-    tolerance: float = 0.2
+    runs: int = int(os.environ.get("RUNS", 8))
+    step_size: float = float(os.environ.get("SS", 1.0))
+    tolerance: float = float(os.environ.get("TOL", 0.1))
     """It stops when a run gains less than this share of the energy."""
+    damping: float = float(os.environ.get("DAMP", 30))
+    """The energy of a step of one radian, which keeps a run where its linearisation holds."""
 
-    steps_per_run = 8
+    steps_per_run = int(os.environ.get("STEPS", 10))
 
     def gentler(self) -> Self:
-        return type(self)(2 * self.runs, self.step_size / 2, self.tolerance / 2)
+        return type(self)(2 * self.runs, self.step_size / 2, self.tolerance / 2, 2 * self.damping)
 
-    def first_memory(self, knots: Knots) -> Float[Array, ""]:
-        """The energy at the start of the last run. New coordinates void L-BFGS's own memory."""
-        return jnp.full((), jnp.inf, knots.root_m.x.dtype)
+    def run(self, tile: Tile, local: Linearisation, state: State) -> State:
+        import optax  # A program that is loaded from the cache need not wait for it.
 
-    def run(self, problem: Problem, weights: Weights, state: State) -> State:
-        pose = pose_of(problem, state.knots)
-        local = linearise(problem, weights, pose)
-        whitener = curvature.whitener(problem, weights, local, pose)
-        origin = curvature.flatten(state.knots)
+        basis, unknowns = tile.basis(), state.controls.shape[-1]
+        shares = product("cf,f->c", basis, tile.problem.timeline.shares())[:, None]
+        with jax.named_scope("precondition"):
+            damping = self.damping * jnp.eye(unknowns, dtype=basis.dtype)[None]
+            factors = inverse_cholesky(gauss_newton_blocks(tile, local) + damping)
+            transposed = materialise(factors.mT)
+            scales = jnp.where(shares > 0, jax.lax.rsqrt(2 * shares), 0.0)
 
-        def knots_at(point: Unknowns) -> Knots:
-            # Rounding here would only bend the step, but it would make the gradient another's.
-            return curvature.unflatten(origin + product("cu,cuv->cv", point, whitener))
+        def times(rows: Unknowns, blocks: Array) -> Unknowns:
+            by_block = rows.reshape(len(blocks), -1, unknowns)
+            return product("bcu,buv->bcv", by_block, blocks).reshape(rows.shape)
 
-        energy = jax.value_and_grad(
-            lambda point: local_energy(problem, weights, local, pose_of(problem, knots_at(point)))
-        )
-        optimiser = optax.chain(
-            optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False), optax.scale(-self.step_size)
-        )
+        def energy(point: Unknowns) -> tuple[Array, Unknowns]:
+            step = times(scales * point, factors)
+            value, gradient = energy_and_gradient(local, basis, step, state)
+            pull = self.damping * shares * step
+            return value + jnp.vdot(pull, step, precision="highest"), scales * times(gradient + 2 * pull, transposed)
+
+        optimiser = optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False)
 
         # A step that fails is shortened and tried as the next, so that each costs one evaluation.
         def try_step(search: _Search, _: None) -> tuple[_Search, Array]:
             point = search.point + search.step
-            value, slope = energy(point)
+            value, gradient = energy(point)
             with jax.numpy_dtype_promotion("standard"):
-                accepted = _Search(point, value, *optimiser.update(slope, search.memory, point))
-            shortened = search.replace(step=_BACKTRACK * search.step)
+                update, memory = optimiser.update(gradient, search.memory, point)
+            accepted = _Search(point, value, -self.step_size * update, memory)
+            shortened = search._replace(step=_BACKTRACK * search.step)
             return optax.tree.where(value < search.energy, accepted, shortened), value
 
-        zero = jnp.zeros_like(origin)
-        first = _Search(zero, jnp.full((), jnp.inf, zero.dtype), zero, optimiser.init(zero))
-        last, values = jax.lax.scan(try_step, first, length=self.steps_per_run + 1)
-
-        # Where contacts come and go, each run promises a gain that the next search takes back.
-        gain = jnp.minimum(values[0] - last.energy, jnp.abs(state.memory - values[0]))
-        runs, gaining = state.runs + 1, gain > self.tolerance * last.energy
-        return State(knots_at(last.point), runs, ~gaining | (runs >= self.runs), values[0])
+        zero = jnp.zeros_like(state.controls)
+        first = _Search(zero, jnp.full((), np.inf, zero.dtype), zero, optimiser.init(zero))
+        with jax.named_scope("steps"):
+            last, values = jax.lax.scan(try_step, first, length=self.steps_per_run)
+        if os.environ.get("DBG"): jax.debug.print("{} {}", state.runs, values)
+        converged = values[0] - last.energy <= self.tolerance * last.energy
+        return state.replace(controls=state.controls + times(scales * last.point, factors), converged=converged)

@@ -4,54 +4,53 @@ A spline with a knot every 0.1 s leaves the capture's own tremor in a planted fo
 millimetres, so one linear solve for each leg and frame removes it.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
-from mpxjax.body.anatomy import ANKLES, HIPS, KNEES
-from mpxjax.body.geometry import CM_PER_M
-from mpxjax.energy import footwork
-from mpxjax.energy.posing import Pose
-from mpxjax.energy.problem import Problem
-from mpxjax.geometry.arrays import materialise
-from mpxjax.geometry.rotations import Quat
-from mpxjax.geometry.vectors import Vec3
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
+from mpxjax.energy.footwork import Feet, grips_and_shift_cm
+from mpxjax.energy.problem import Pose, Problem
+from mpxjax.energy.tiles import Tiler
+from mpxjax.geometry import rotations
+from mpxjax.geometry.arrays import Values, materialise, product, rows
+from mpxjax.geometry.vectors import components, cross, dot, origins, stack, unrotate
+from mpxjax.motion.copy import Joints
 
 # A straight leg cannot lengthen. It gives way in height, where a millimetre does not show.
-_GIVE_OF_LEG = (0.002, 0.002, 0.08)
+_GIVE_OF_LEG = np.array([0.002, 0.002, 0.08])
+
+Turns = Float[Values, "joint 3 frame"]
 
 
-def settle(problem: Problem, pose: Pose) -> Vec3:
-    """The (joint, frame) corrections that move each foot by its settling shift, unturned."""
-    source, joints = problem.source, pose.joints
-    feet = footwork.read_feet(
-        problem.geometry.skin, source.timeline, joints, source.habits.footwork
+def settle(problem: Problem, pose: Pose, strength: Values, tiler: Tiler) -> Turns:
+    """The corrections that also move each foot by `strength` times its settling shift."""
+    _, shift_cm = grips_and_shift_cm(problem, pose.joints, problem.targets["footing"].footwork, tiler)
+    return tiler.map_frames(
+        bend_legs, problem.geometry, pose.joints, pose.corrections_rad, strength * shift_cm
     )
-    shift = footwork.settling_shift_cm(source.habits.footwork, source.timeline, feet)
-    hip, knee, ankle = materialise(tuple(joints[level] for level in (HIPS, KNEES, ANKLES)))
 
-    leg, shank = ankle.origin - hip.origin, ankle.origin - knee.origin
-    hinge = knee.rotation.rotate(Vec3.from_array(jnp.eye(3, dtype=leg.x.dtype)[0]))
-    flexing = hinge.cross(shank)
-    pull = _pull(leg, flexing, shift, CM_PER_M * problem.geometry.measures.leg_m)
-    swing, flexion = leg.cross(pull), hinge * flexing.dot(pull)
+
+def bend_legs(geometry: BodyGeometry, joints: Joints, corrections_rad: Turns, shift_cm: Feet) -> Turns:
+    """A stage: turns hips, knees and ankles so that each foot is shifted, and not turned."""
+    legs = np.stack([geometry.skeleton.both(name) for name in ("hip", "knee", "ankle")])
+    frames = rows(joints, legs)
+    (hip, knee, ankle), hinge = origins(frames), frames[1, :, :, 0]
+    leg, flexing = materialise((ankle - hip, cross(hinge, ankle - knee)))
+    pull = _pull(leg, flexing, shift_cm, CM_PER_M * geometry.measures.leg_m)
+    swing, flexion = cross(leg, pull), hinge * dot(flexing, pull)[:, None]
 
     # The turns are small, so those about the world's axes add up along the leg.
-    legs = np.concatenate([HIPS, KNEES, ANKLES])
-    in_world = swing.map(lambda *levels: jnp.concatenate(levels), flexion, (swing + flexion) * -1.0)
-    turns = materialise(joints.rotation[legs].inverse().rotate(materialise(in_world)))
-    before, change = materialise((Quat.exp(pose.corrections_rad[legs]), Quat.exp(turns)))
-    settled = materialise(before * change).log()
-    return pose.corrections_rad.map(lambda old, new: old.at[legs].set(new), settled)
+    turns = materialise(unrotate(frames, materialise(jnp.stack([swing, flexion, -swing - flexion]))))
+    before = rows(corrections_rad, legs)
+    after = rotations.log(rotations.multiply(rotations.exp(before), rotations.exp(turns)))
+    return corrections_rad + product("lsj,lskf->jkf", np.eye(len(joints))[legs], after - before)
 
 
-def _pull(leg: Vec3, flexing: Vec3, shift: Vec3, leg_cm: float) -> Vec3:
+def _pull(leg: Feet, flexing: Feet, shift: Feet, leg_cm: Float[Array, ""]) -> Feet:
     """Damped least squares: (J Jᵀ + Λ)⁻¹ shift, for a ball hip and a hinged knee."""
-    columns = []
-    for axis, give in enumerate(_GIVE_OF_LEG):
-        unit = Vec3.from_array(jnp.eye(3, dtype=leg.x.dtype)[axis])
-        own = leg.squared_norm() + (give * leg_cm) ** 2
-        columns.append(unit * own - leg * leg.dot(unit) + flexing * flexing.dot(unit))
-    x, y, z = materialise(columns)
-    cramer = Vec3(*(shift.dot(a.cross(b)) for a, b in ((y, z), (z, x), (x, y))))
-    return materialise(cramer * jax.lax.reciprocal(x.dot(y.cross(z))))
+    diagonal = dot(leg, leg)[:, None] + ((_GIVE_OF_LEG * leg_cm) ** 2)[None, :, None]
+    outer = flexing[:, :, None] * flexing[:, None] - leg[:, :, None] * leg[:, None]
+    x, y, z = components(materialise(outer + diagonal[:, None] * np.eye(3)[None, :, :, None]))
+    cramer = materialise(stack(*(dot(shift, cross(a, b)) for a, b in ((y, z), (z, x), (x, y)))))
+    return materialise(cramer / dot(x, cross(y, z))[:, None])

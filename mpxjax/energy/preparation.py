@@ -1,0 +1,101 @@
+"""From a clip and a body to a `Problem`: each term studies the source, then prepares its targets."""
+
+from collections.abc import Iterable, Iterator
+
+import jax
+
+from mpxjax._errors import InputError
+from mpxjax.body.body import Body
+from mpxjax.body.geometry import BodyGeometry
+from mpxjax.energy.depths import excess_depths
+from mpxjax.energy.landmarks import trunk_and_hips
+from mpxjax.energy.presets import TERMS
+from mpxjax.energy.problem import Copy, LeanSlopes, Pose, Problem, Source
+from mpxjax.energy.term import Term
+from mpxjax.energy.tiles import Constant, Tiler
+from mpxjax.energy.timeline import Timeline
+from mpxjax.geometry import vectors
+from mpxjax.geometry.arrays import masked_quantile, namespace, safe_arctan2
+from mpxjax.motion import copy
+from mpxjax.motion.clip import Clip
+from mpxjax.motion.copy import LEAN_SLOPES
+from mpxjax.motion.labels import Labels
+
+_INHERITED_QUANTILE = 0.95
+
+
+def make_problem(clip: Clip, body: Body, *, lean_slopes: LeanSlopes = LEAN_SLOPES) -> Problem:
+    """The problem of moving `clip` onto `body`, for every term.
+
+    Problems of equal length and frame rate have the same structure, so they stack for `jax.vmap`.
+    `lean_slopes` are the degrees of forward and of side lean that a metre of hip width adds.
+    """
+    check_same_model(clip, body)
+    # Names are static, and each new one would compile again.
+    nameless = clip.replace(name="", body=clip.body.replace(name=""), body_origin="", labels=Labels())
+    return _make_problem(nameless, body.geometry, lean_slopes)
+
+
+@jax.jit
+def _make_problem(clip: Clip, geometry: BodyGeometry, lean_slopes: LeanSlopes) -> Problem:
+    terms = TERMS.values()
+    return prepare(study(clip, terms, Tiler()), geometry, terms, lean_slopes).problem
+
+
+def check_same_model(clip: Clip, body: Body) -> None:
+    if clip.body.model.digest != body.model.digest:
+        raise InputError(
+            f"{clip.name} is on the model {clip.body.model.identity}, but {body.name} is of "
+            f"{body.model.identity}. Load both with the same model."
+        )
+
+
+def study(clip: Clip, terms: Iterable[Term], tiler: Tiler) -> Source:
+    """All that depends on the clip alone."""
+    geometry, timeline = clip.body.geometry, Timeline.of(clip.mask, clip.fps)
+    local, root_cm = copy.local_rotations(clip), copy.root_cm(clip)
+    problem = Problem(
+        geometry=geometry,
+        timeline=timeline,
+        origin_m=Constant(copy.origin_m(clip)),
+        heading_rad=0 * timeline.rate,
+        rotations=local,
+        root_cm=root_cm,
+        planted=timeline.mask[None] * clip.support.planted.T.astype(float),
+        pinned=timeline.mask[None] * clip.support.pinned.T.astype(float),
+        targets={},
+    )
+    pose = _uncorrected(problem, copy.place(geometry, local, root_cm))
+    x, y, _ = trunk_and_hips(problem, pose)[1][:, timeline.first]
+    problem = problem.replace(heading_rad=safe_arctan2(y, x))
+    touching = Constant(0 * geometry.rest_overlap_cm)
+    depths_cm = tiler.map_frames(excess_depths, geometry, pose.joints, touching)
+    overlap_cm = masked_quantile(depths_cm, clip.mask, _INHERITED_QUANTILE)
+    source = Source(clip, problem, pose, overlap_cm, tiler)
+    problem.targets.update({term.name: term.study(source) for term in _with_needs(terms)})
+    return source
+
+
+def prepare(
+    source: Source, geometry: BodyGeometry, terms: Iterable[Term], lean_slopes: LeanSlopes
+) -> Copy:
+    """The copy on a body, and its problem, for terms that have studied the source."""
+    joints = copy.geometric_copy(source.clip, source.problem.rotations, geometry)
+    root_cm = vectors.origins(joints)[0]
+    problem = source.problem.replace(geometry=geometry, root_cm=root_cm, targets={})
+    wider_m = geometry.measures.hip_width_m - source.clip.body.measures.hip_width_m
+    more_lean_deg = namespace(joints).stack([slope * wider_m for slope in lean_slopes])
+    copied = Copy(source, problem, _uncorrected(problem, joints), more_lean_deg)
+    for term in _with_needs(terms):
+        problem.targets[term.name] = term.prepare(copied, source.problem.targets[term.name])
+    return copied
+
+
+def _uncorrected(problem: Problem, joints: copy.Joints) -> Pose:
+    zeros = namespace(joints).zeros_like(vectors.origins(joints))
+    return Pose(joints, problem.rotations, zeros, zeros[0])
+
+
+def _with_needs(terms: Iterable[Term]) -> Iterator[Term]:
+    """Each once, after those that it needs."""
+    return iter(dict.fromkeys(each for term in terms for each in (*_with_needs(term.needs), term)))

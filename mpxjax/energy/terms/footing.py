@@ -1,0 +1,53 @@
+"""Holds the point of each sole that grips the floor, on a path where it does not slip."""
+
+import numpy as np
+from jaxtyping import Float
+
+from mpxjax._pytree import Node
+from mpxjax.energy import footwork
+from mpxjax.energy.footwork import Footwork
+from mpxjax.energy.landmarks import DEG2_PER_RAD2
+from mpxjax.energy.problem import Copy, Problem
+from mpxjax.energy.quantity import carried
+from mpxjax.energy.term import Residual, Residuals, term
+from mpxjax.geometry import vectors
+from mpxjax.geometry.arrays import Values
+
+_IN_THE_AIR = 0.02
+"""A swinging foot keeps loosely to its path too, so that it does not scuff the floor."""
+# Over three axes, the squared moves of their tips are twice the square of the turn's chord.
+_ATTITUDE = 0.05 * DEG2_PER_RAD2 / 2
+
+
+class Footing(Node):
+    footwork: Footwork
+    points_cm: Float[Values, "foot 3 frame"]
+    """The gripping points, in the ankles' frames."""
+    paths_cm: Float[Values, "foot 3 frame"]
+    """Where they belong in the world."""
+    shift_cm: Float[Values, "foot 3 frame"]
+    """From the copy's gripping points to those paths."""
+    axes: Float[Values, "foot axis 3 frame"]
+    """Of the copy's ankles."""
+
+
+def _prepare(copy: Copy, work: Footwork) -> Footing:
+    problem, joints = copy.problem, copy.pose.joints
+    grips_cm, shift_cm = footwork.grips_and_shift_cm(problem, joints, work, copy.source.tiler)
+    ankles = joints[problem.geometry.skeleton.both("ankle")]
+    points_cm = vectors.unrotate(ankles, grips_cm - vectors.origins(ankles))
+    return Footing(work, points_cm, grips_cm + shift_cm, shift_cm, ankles[:, :, :3].swapaxes(1, 2))
+
+
+_grips = carried(lambda p: (p.geometry.skeleton.both("ankle"), p.targets["footing"].points_cm))
+_axes = carried(
+    lambda p: (p.geometry.skeleton.both("ankle"), np.eye(3)[None, :, :, None]), are_points=False
+)
+
+
+@term(_grips, _axes, study=footwork.find_footwork, prepare=_prepare)
+def footing(problem: Problem, targets: Footing, grips_cm: Values, axes: Values) -> Residuals:
+    """Each sole's gripping point off its path in cm², plus 0.05 × the foot's turn in deg²."""
+    share = _IN_THE_AIR + (1 - _IN_THE_AIR) * targets.footwork.grip[:, None]
+    yield Residual(grips_cm - targets.paths_cm, share)
+    yield Residual(axes - targets.axes, _ATTITUDE * share[:, None])

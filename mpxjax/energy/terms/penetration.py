@@ -1,0 +1,34 @@
+"""The published term that keeps rigid blocks out of one another."""
+
+import jax.numpy as jnp
+
+from mpxjax.body.geometry import QUERY_POINTS
+from mpxjax.energy.overlap import excess_depth
+from mpxjax.energy.problem import Copy, Problem
+from mpxjax.energy.term import Residual, Residuals, term
+from mpxjax.energy.tiles import Constant
+from mpxjax.geometry.arrays import Values
+
+_LEAST_ALLOWANCE_CM = 1.0
+
+# With four points a probe, a deep crouch ended 12% above the exact solve's energy.
+_excess = excess_depth(
+    lambda problem: jnp.tile(problem.targets["penetration"].value, 2),
+    on_skin=False,
+    groups=QUERY_POINTS,
+    kept_probes=24,
+    kept_points=8,
+    ranking_points=16,
+)
+
+
+def _allowance_cm(copy: Copy, _: None) -> Constant:
+    """For each pair of blocks."""
+    inherited = copy.source.overlap_cm.clip(min=copy.problem.geometry.rest_overlap_cm)
+    return Constant(inherited.clip(min=_LEAST_ALLOWANCE_CM))
+
+
+@term(_excess, prepare=_allowance_cm)
+def penetration(problem: Problem, _: Constant, excess_cm: Values) -> Residuals:
+    """Depth of every query point in every other block beyond the allowance, in cm²."""
+    yield Residual(excess_cm, one_sided=True)

@@ -1,0 +1,113 @@
+"""Keeps the source's self-contacts, at the corresponding places on the new skin."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from mpxjax._pytree import Node
+from mpxjax.body.geometry import BodyGeometry
+from mpxjax.energy.extremes import greatest_with_index, pick
+from mpxjax.energy.overlap import Probes
+from mpxjax.energy.problem import Copy, Pose, Problem, Source
+from mpxjax.energy.quantity import Linearised, Quantity
+from mpxjax.energy.skin import reach_cm
+from mpxjax.energy.term import Residual, Residuals, term
+from mpxjax.geometry import vectors
+from mpxjax.geometry.arrays import Values, materialise
+from mpxjax.geometry.fields import Places
+from mpxjax.motion.copy import Joints
+
+_TOUCHES_A_FRAME, _KEPT_PROBES = 8, 12
+_PLACE_RADIUS_CM = 3.0
+_NO_TOUCH_CM = 1e4
+
+
+class Touches(Node):
+    """Where each pair of solids that can touch is nearest in the source."""
+
+    points: Int[Values, "probe 1 frame"]
+    """The mover's nearest skin point."""
+    cells: Float[Values, "probe 1 3 frame"]
+    """The place that it touches, in cells of the obstacle's field, which scale with the body."""
+    reach_cm: Float[Values, "probe 1 frame"]
+    """How far apart they may be."""
+
+
+def _probes(geometry: BodyGeometry, joints: Joints) -> Probes:
+    """Two extremities touch each other once, not once in each direction."""
+    skeleton = geometry.skeleton
+    movers, obstacles = skeleton.skin_probes.T
+    repeated = np.isin(obstacles, skeleton.extremities) & (movers < obstacles)
+    solids = skeleton.skin_probes[np.isin(movers, skeleton.extremities) & ~repeated]
+    return Probes(geometry, joints, jnp.asarray(solids), on_skin=True)
+
+
+def _grids(probes: Probes) -> tuple[Places, Places]:
+    grids, obstacles = probes.geometry.fields_cm, probes.solids[:, 1]
+    return grids.corners[obstacles, None, :, None], grids.spacings[obstacles, None, :, None]
+
+
+def _onto_skin(probes: Probes, places_cm: Places) -> Places:
+    def step(_: Array, places: Places) -> Places:
+        distances, normals = probes.distance_and_normal(places)
+        return places - normals * (distances / vectors.dot(normals, normals).clip(0.5))[:, :, None]
+
+    return jax.lax.fori_loop(0, 2, step, places_cm)
+
+
+def find_touches(geometry: BodyGeometry, joints: Joints) -> Touches:
+    """A stage."""
+    probes = _probes(geometry, joints)
+    depths_cm, points = greatest_with_index(probes.depths_cm(), 1)
+    least_cm = jax.lax.top_k(depths_cm[:, 0].T, _TOUCHES_A_FRAME)[0][None, None, :, -1]
+    touched = _onto_skin(probes, probes.places_cm(pick(probes.points_cm, points)))
+    corner, spacing = _grids(probes)
+    reach = jnp.where(depths_cm >= least_cm, reach_cm(-depths_cm), _NO_TOUCH_CM)
+    return Touches(points, (touched - corner) / spacing, reach)
+
+
+def _study(source: Source) -> Touches:
+    return source.tiler.map_frames(find_touches, source.problem.geometry, source.pose.joints)
+
+
+def _linearise(problem: Problem, pose: Pose) -> Linearised:
+    """On the touches that are tightest in the source."""
+    touches: Touches = problem.targets["touch"]
+    _, chosen = jax.lax.top_k((1 / touches.reach_cm**2).sum((1, 2)), _KEPT_PROBES)
+    touches = jax.tree.map(lambda leaf: materialise(leaf[chosen]), touches)
+    return _openings(problem, pose, _probes(problem.geometry, pose.joints)[chosen], touches)
+
+
+def _openings(problem: Problem, pose: Pose, probes: Probes, touches: Touches) -> Linearised:
+    places = materialise(probes.places_cm(pick(probes.points_cm, touches.points)))
+    gaps, normals = probes.distance_and_normal(places)
+    corner, spacing = _grids(probes)
+    astray = materialise(places - corner - touches.cells * spacing)
+    distances = vectors.norm(astray)
+    values = jnp.concatenate([gaps, distances - _PLACE_RADIUS_CM], 1) - touches.reach_cm
+    gradients = jnp.concatenate([normals, astray / distances.clip(1e-3)[:, :, None]], 1)
+    return probes.linearised(problem, pose, values, places, gradients)
+
+
+def _measure(problem: Problem, pose: Pose) -> Values:
+    probes = _probes(problem.geometry, pose.joints)
+    return _openings(problem, pose, probes, problem.targets["touch"]).values
+
+
+def onto_this_skin(geometry: BodyGeometry, joints: Joints, cells: Places) -> Places:
+    """A stage: the same cells of another body's fields lie only near its skin."""
+    probes = _probes(geometry, joints)
+    corner, spacing = _grids(probes)
+    return (_onto_skin(probes, corner + cells * spacing) - corner) / spacing
+
+
+def _prepare(copy: Copy, touches: Touches) -> Touches:
+    on_body = copy.problem.geometry, copy.pose.joints, touches.cells
+    return touches.replace(cells=copy.source.tiler.map_frames(onto_this_skin, *on_body))
+
+
+@term(Quantity(_measure, _linearise), study=_study, prepare=_prepare)
+def touch(problem: Problem, _: Touches, beyond_reach_cm: Values) -> Residuals:
+    """Opening of the source's self-contacts, plus 0.1 × their straying over the skin, in cm²."""
+    yield Residual(beyond_reach_cm, np.array([[1.0], [0.1]]), one_sided=True)

@@ -1,0 +1,77 @@
+"""The geometric copy: the source's rotations on another body, with the pelvis path scaled to it.
+
+It works in NumPy or JAX, in centimetres from `origin_m`, with frames last.
+"""
+
+import numpy as np
+from jaxtyping import Float
+
+from mpxjax.body.body import Body
+from mpxjax.body.geometry import CM_PER_M, BodyGeometry
+from mpxjax.geometry import rotations, vectors
+from mpxjax.geometry.arrays import Values, masked_quantile, namespace, product
+from mpxjax.motion.clip import Clip
+from smplx_jax.kinematics import chain
+
+LEAN_SLOPES = (150.0, 65.0)
+"""Degrees of forward and of side lean that a metre of hip width adds to the copy's."""
+
+Joints = Float[Values, "joint 3 4 frame"]
+"""Each joint's transform to the world, in centimetres."""
+
+
+def origin_m(clip: Clip) -> Float[Values, "3"]:
+    """Under the first real frame's pelvis, at height zero."""
+    return clip.root[clip.mask.argmax()] * np.array([1.0, 1.0, 0.0])
+
+
+def local_rotations(clip: Clip) -> Float[Values, "joint 4 frame"]:
+    joints = len(clip.body.geometry.skeleton.joints)
+    return rotations.exp(clip.rotations[:, :joints].transpose(1, 2, 0).copy())
+
+
+def root_cm(clip: Clip) -> Float[Values, "3 frame"]:
+    """The performer's pelvis, over a floor at zero."""
+    start = origin_m(clip) + clip.support.floor * np.array([0.0, 0.0, 1.0])
+    return CM_PER_M * (clip.root - start[None]).T
+
+
+def place(
+    geometry: BodyGeometry, local: Float[Values, "joint 4 frame"], root: Float[Values, "3 frame"]
+) -> Joints:
+    """Poses the body. The chain is taken from the pelvis, so distance costs it no precision."""
+    bones = geometry.bones_cm[..., None]
+    return _shifted(chain(geometry.skeleton.parents, rotations.to_matrices(local), bones), root)
+
+
+def geometric_copy(clip: Clip, local: Float[Values, "joint 4 frame"], to: BodyGeometry) -> Joints:
+    """From the clip's `local_rotations`. Its median lowest point at rest is on the floor."""
+    xp, source, target = namespace(local), clip.body.measures, to.measures
+    stride, rise = target.leg_m / source.leg_m, target.hip_height_m / source.hip_height_m
+    joints = place(to, local, root_cm(clip) * xp.stack([stride, stride, rise])[:, None])
+    hover = masked_quantile(lowest_cm(to, joints), clip.mask & clip.support.grounded, 0.5)
+    return _shifted(joints, hover * np.array([[0.0], [0.0], [-1.0]]))
+
+
+def copy_root(clip: Clip, body: Body) -> Float[np.ndarray, "frame 3"]:
+    """The copy's pelvis in the clip's world, in metres."""
+    joints = geometric_copy(clip, local_rotations(clip), body.geometry)
+    return np.asarray(vectors.origins(joints)[0].T / CM_PER_M + origin_m(clip))
+
+
+def lowest_cm(geometry: BodyGeometry, joints: Joints) -> Float[Values, "frame"]:
+    """The height of the body's lowest point, so that a lying body rests on the floor too."""
+    skeleton = geometry.skeleton
+
+    def lowest(carriers: np.ndarray, points: Values) -> Values:
+        up = joints[carriers, 2].astype(points.dtype)
+        return (product("bpk,bkf->bpf", points, up[:, :3]).min(1) + up[:, 3]).min(0)
+
+    soles = lowest(skeleton.both("ankle"), geometry.sole_corners_cm)
+    skin = lowest(skeleton.block_carriers, geometry.query_points_cm)
+    return namespace(joints).minimum(soles, skin)
+
+
+def _shifted(joints: Joints, shift: Float[Values, "3 #frame"]) -> Joints:
+    is_origin = np.arange(4)[None, None, :, None] == 3
+    return joints + namespace(joints).where(is_origin, shift[None, :, None], 0.0)

@@ -1,0 +1,99 @@
+"""Cuts a problem into overlapping tiles at about 30 Hz, and joins their splines.
+
+A span is the time between two knots. Tiles start on knots, so their control points line up.
+"""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from mpxjax._pytree import Node
+from mpxjax.energy.problem import Problem
+from mpxjax.energy.tiles import TILE_FRAMES, cut
+from mpxjax.energy.timeline import REFERENCE_KNOT_FRAMES, Timeline
+from mpxjax.geometry import bspline
+from mpxjax.geometry.arrays import Values, materialise, namespace, ramp
+
+SPANS = (TILE_FRAMES - 1) // REFERENCE_KNOT_FRAMES
+CONTROLS = bspline.control_count(SPANS, 1)
+_OVERLAP = 3
+_STEP = SPANS - _OVERLAP
+
+Unknowns = Float[Values, "*tile control unknown"]
+"""Each joint's δ in radians, then ρ in metres. That is along the clip's first heading, because
+Adam's steps depend on the choice of axes."""
+
+
+class Tile(Node):
+    problem: Problem
+    spacing: Int[Values, ""]
+    """Frames between knots. It is less than three only for a slow capture."""
+    owned: Float[Values, "frame"]
+    """One for the frames that no other tile counts in a mean over the clip."""
+
+    def basis(self) -> Float[Array, "control frame"]:
+        """What each control point adds to each frame.
+
+        Those beyond either end are tied to the outermost knot's. Left free they would barely reach
+        the frames, and would make the ends of a held pose move.
+        """
+        dtype = self.owned.dtype
+        knots = jnp.arange(TILE_FRAMES, dtype=dtype) / self.spacing.astype(dtype)
+        ties = jnp.eye(CONTROLS, dtype=dtype)[self.live_controls()]
+        return materialise(bspline.evaluate(ties, knots))
+
+    def live_controls(self) -> Int[Array, "control"]:
+        """The control point that stands for each."""
+        last_knot = -(-(self.problem.timeline.real_frames - 1) // self.spacing)
+        return jnp.arange(CONTROLS).clip(1, last_knot.clip(min=0) + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tiling:
+    """A tile takes every `lag`-th frame. Three a span pin a spline down, and more only repeat them."""
+
+    timeline: Timeline
+
+    @property
+    def spacing(self) -> int:
+        """As near to 0.1 s as a tile allows."""
+        return 3 if self.timeline.lag > 1 else min(self.timeline.knot_frames, 3)
+
+    def tiles(self, problem: Problem) -> Tile:
+        """Stacked, and with no geometry. If a T-pose leaves the last one idle, its mask is empty."""
+        timeline, within = self.timeline, np.arange(TILE_FRAMES)[None]
+        xp, index = namespace(timeline.mask), np.arange(self._count(timeline.frames))[:, None]
+        offsets = (index * _STEP * self.spacing + within) * timeline.lag
+        last = self._count(timeline.real_frames) - 1
+        real = (offsets < timeline.real_frames) & (within <= SPANS * self.spacing) & (index <= last)
+        first_owned = _OVERLAP * self.spacing // 2
+        owned: Bool[Values, "tile frame"] = (
+            real
+            & ((within >= first_owned) | (index == 0))
+            & ((within < first_owned + _STEP * self.spacing) | (index == last))
+        )
+        # Padding repeats the last real frame, so that it draws no search away.
+        frames = timeline.first + xp.where(real, offsets, 0).max(1, keepdims=True).clip(max=offsets)
+        tiles = cut(problem.replace(geometry=None), frames)
+        own = Timeline(real.astype(float), tiles.timeline.rate / timeline.lag, REFERENCE_KNOT_FRAMES)
+        return Tile(tiles.replace(timeline=own), xp.full(len(index), self.spacing), owned.astype(float))
+
+    def join(self, controls: Unknowns) -> Float[Values, "unknown frame"]:
+        """Fades from each tile's control points to the next one's, and samples the whole spline."""
+        timeline, xp = self.timeline, namespace(controls)
+        every = np.arange((len(controls) - 1) * _STEP + CONTROLS)
+        tile = xp.clip((every - 1) // _STEP, 0, self._count(timeline.real_frames) - 1)
+        own = xp.minimum(every - tile * _STEP, CONTROLS - 1)
+        later, earlier = controls[tile, own], controls[tile - 1, xp.minimum(own + _STEP, CONTROLS - 1)]
+        share = xp.where(tile > 0, ramp(own.astype(float), 1, _OVERLAP + 1), 1.0)[:, None]
+        frames = (timeline.shifted(0) - timeline.first).astype(float)
+        return bspline.evaluate(
+            later + (1 - share) * (earlier - later), frames / (self.spacing * timeline.lag)
+        )
+
+    def _count(self, frames: int | Values) -> int | Values:
+        """How many tiles reach the last frame that they sample."""
+        beyond_first = (frames - 1) // self.timeline.lag - SPANS * self.spacing
+        return 1 + (beyond_first > 0) * -(-beyond_first // (_STEP * self.spacing))
