@@ -9,7 +9,7 @@ import numpy as np
 
 import mpxjax
 from mpxjax.evaluate import baseline, judge
-from mpxjax.store.workers import usable_cores
+from mpxjax.runtime.devices import usable_cores
 
 COLUMNS = {
     "penetration_cm": "Penetration, cm",

@@ -19,7 +19,7 @@ from mpxjax.jobs.captures import Capture, Kept, read_captures
 from mpxjax.jobs.inputs import Entry, find_clips
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.labels import NAMING_LABELS
-from mpxjax.store.workers import usable_cores
+from mpxjax.runtime.devices import usable_cores
 
 _log = logging.getLogger(__name__)
 

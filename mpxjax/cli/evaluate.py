@@ -12,9 +12,9 @@ from mpxjax.cli import capture_flags, progress, stored_flags
 from mpxjax.evaluate import evaluation
 from mpxjax.evaluate.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
 from mpxjax.io.files import user_path
+from mpxjax.runtime.devices import usable_cores
 from mpxjax.store.manifest import COLUMNS, grouped
 from mpxjax.store.reader import StoredOutput
-from mpxjax.store.workers import usable_cores
 
 OPERANDS = "OUT"
 

@@ -7,9 +7,9 @@ from absl import flags
 from mpxjax._errors import InputError
 from mpxjax.cli import progress, stored_flags
 from mpxjax.io.files import user_path
+from mpxjax.runtime.devices import usable_cores
 from mpxjax.store.layout import formats_named
 from mpxjax.store.release import Packing
-from mpxjax.store.workers import usable_cores
 
 OPERANDS = "OUT"
 

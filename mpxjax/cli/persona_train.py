@@ -12,6 +12,10 @@ from mpxjax.cli import capture_flags, console, progress
 from mpxjax.io.files import user_path
 from mpxjax.io.ownership import check_ours
 from mpxjax.jobs.inputs import Entry
+from mpxjax.persona import selection
+from mpxjax.persona.examples import Example, usual_steps
+from mpxjax.persona.versions import source_frames
+from mpxjax.runtime.devices import start_runner
 
 OPERANDS = ""
 
@@ -55,9 +59,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         )
     if not 0 <= values.cohesion < math.inf:
         raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
-    from mpxjax.cli import runtime  # Only training needs JAX.
-
-    runtime.start_runner()
+    start_runner()
     require_nnx()
     from mpxjax.persona.checkpoint import Checkpoint, is_checkpoint
     from mpxjax.persona.training import train

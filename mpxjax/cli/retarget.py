@@ -13,9 +13,8 @@ from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import reading_flags, runtime
+from mpxjax.cli import reading_flags
 from mpxjax.cli.progress import Progress, in_units
-from mpxjax.energy.problem import LEAN_SLOPES
 from mpxjax.io.bodies import read_targets
 from mpxjax.io.files import user_path
 from mpxjax.io.label_table import LabelTable
@@ -23,10 +22,12 @@ from mpxjax.io.models import load_model
 from mpxjax.jobs.cluster import Cluster
 from mpxjax.jobs.folder import OutputFolder
 from mpxjax.jobs.inputs import demo_entries, find_clips
+from mpxjax.jobs.method import DEFAULT_PRESET, PRESETS, choose_method
 from mpxjax.jobs.plan import Plan, make_plan
 from mpxjax.jobs.run import Event, Job, carry_out
 from mpxjax.jobs.shards import Shard
-from mpxjax.solve.method import DEFAULT_PRESET, PRESETS, SOLVERS, choose_method
+from mpxjax.motion.copy import LEAN_SLOPES
+from mpxjax.runtime.devices import PLATFORMS, Hardware, start_runner
 from mpxjax.store import layout
 from mpxjax.store.layout import FORMATS
 from mpxjax.store.run_config import RunConfig
@@ -60,7 +61,12 @@ def define_flags(values: flags.FlagValues) -> None:
     items("formats", "npz,bvh", f"Any of {', '.join(FORMATS)}.")
     choice("preset", DEFAULT_PRESET, list(PRESETS), "The objective.")
     items("weights", None, "Changes to the preset's weights, such as touch=2,posture=0.")
-    choice("solver", None, list(SOLVERS), "The optimiser. Default: lbfgs, or adam under paper.")
+    choice(
+        "solver",
+        None,
+        list(PRESETS.values()),
+        "The optimiser. Default: lbfgs, or adam under paper.",
+    )
     items(
         "lean_slopes",
         ",".join(f"{slope:g}" for slope in LEAN_SLOPES),
@@ -69,9 +75,15 @@ def define_flags(values: flags.FlagValues) -> None:
     text("shard", "0/1", "i/N does part i of N, counted from 0. All parts may share one --out.")
     switch("dry_run", False, "Print the plan and the disk space needed, and write nothing.")
     switch("overwrite", False, "Replace results that were made with other settings.")
-    choice("platform", None, runtime.PLATFORMS, "Fail without it. Default: any accelerator found.")
+    choice("platform", None, PLATFORMS, "Fail without it. Default: any accelerator found.")
     flags.DEFINE_integer("devices", None, "How many to use. Default: all.", flag_values=values)
-    text("mesh", None, "Devices along clips x along bodies, such as 2x4. Default: all along clips.")
+    text("mesh", None, "The devices to use as a grid, such as 2x4. On the CPU they are simulated.")
+    flags.DEFINE_integer(
+        "batch",
+        None,
+        "Tiles that an accelerator takes at once. Default: 256, or 128 on a TPU.",
+        flag_values=values,
+    )
     text("ray", None, "The address of a Ray cluster to run on, or auto.")
     reading_flags.define(values)
 
@@ -84,19 +96,16 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
 @contextlib.contextmanager
 def _devices(values: flags.FlagValues) -> Iterator[tuple[str, Doer]]:
     """What the work will run on, in words, and how to run it there."""
-    wanted = runtime.Hardware.parse(values.platform, values.devices, values.mesh)
+    wanted = Hardware.parse(values.platform, values.devices, values.mesh, values.batch)
     if values.ray and wanted.mesh:
         raise InputError("under --ray each worker has one device. Leave --mesh out.")
-    is_local = not (values.ray or values.dry_run)
-    runner = runtime.start_runner(wanted if is_local else runtime.Hardware("cpu"))
-    if not values.ray or values.dry_run:
-        description = runtime.describe(runner) if is_local else "no device (a dry run)"
-        yield description, functools.partial(carry_out, runner=runner)
+    if values.ray and not values.dry_run:
+        with contextlib.closing(Cluster(values.ray, wanted)) as cluster:
+            yield f"{cluster.workers()} x Ray worker ({cluster.platform})", cluster.carry_out
         return
-    with contextlib.closing(Cluster(values.ray, wanted.platform, wanted.devices)) as cluster:
-        start = functools.partial(runtime.start_runner, runtime.Hardware(cluster.platform, 1))
-        description = f"{cluster.workers()} x Ray worker ({cluster.platform})"
-        yield description, functools.partial(cluster.carry_out, start_runner=start)
+    runner = start_runner(Hardware("cpu") if values.dry_run else wanted)
+    description = "no device (a dry run)" if values.dry_run else runner.description
+    yield description, functools.partial(carry_out, runner=runner)
 
 
 def _retarget(values: flags.FlagValues, devices: str, do: Doer) -> int:

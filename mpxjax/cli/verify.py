@@ -9,10 +9,10 @@ from mpxjax._errors import InputError
 from mpxjax.cli import progress, stored_flags
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
+from mpxjax.runtime.devices import usable_cores
 from mpxjax.store import layout
 from mpxjax.store.reader import Store
 from mpxjax.store.verification import verify
-from mpxjax.store.workers import usable_cores
 
 OPERANDS = "DIR"
 

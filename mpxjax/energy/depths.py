@@ -18,7 +18,9 @@ _PROBES_AT_ONCE = 4
 _Search = tuple[Int[Array, ""], Float[Array, "probe frame"]]
 
 
-def excess_depths(geometry: BodyGeometry, joints: Joints, least_cm: Constant) -> Float[Array, "pair frame"]:
+def excess_depths(
+    geometry: BodyGeometry, joints: Joints, least_cm: Constant
+) -> Float[Array, "pair frame"]:
     """A stage: by how much each pair, in either direction, is deeper than `least_cm`.
 
     The near probes are sorted to the front, and a loop stops after them. Unlike a `cond` for each,
@@ -48,9 +50,13 @@ def _boxes_meet(probes: Probes, least_cm: Array) -> Bool[Array, "probe frame"]:
 
     points, (movers, obstacles) = probes.geometry.query_points_cm, probes.solids.T
     centre, half = centre_and_half(points.min(1)[movers], points.max(1)[movers])
-    core_centre, core_half = centre_and_half(*fields.core_boxes(probes.geometry.fields_cm, obstacles, least_cm))
+    core_centre, core_half = centre_and_half(
+        *fields.core_boxes(probes.geometry.fields_cm, obstacles, least_cm)
+    )
     relative = probes.relative
     gap = materialise(vectors.apply(relative, centre) - core_centre)
     in_obstacle = abs(gap) <= core_half + vectors.rotate(abs(relative), half)
-    in_mover = abs(vectors.unrotate(relative, gap)) <= half + vectors.unrotate(abs(relative), core_half)
+    in_mover = abs(vectors.unrotate(relative, gap)) <= half + vectors.unrotate(
+        abs(relative), core_half
+    )
     return functools.reduce(jnp.logical_and, vectors.components(in_obstacle & in_mover))

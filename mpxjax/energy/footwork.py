@@ -62,7 +62,11 @@ def find_footwork(source: Source) -> Footwork:
     for step in (-timeline.lag, timeline.lag):
         other = timeline.shifted(step)
         lowest, speed, points = source.tiler.map_frames(
-            stillest_points, problem.geometry, joints, joints[..., other], timeline.rate / timeline.lag
+            stillest_points,
+            problem.geometry,
+            joints,
+            joints[..., other],
+            timeline.rate / timeline.lag,
         )
         # At a clip's end there is no frame to compare with on this side.
         speeds.append(xp.where((other != np.arange(timeline.frames))[None], speed, np.inf))
@@ -81,7 +85,9 @@ def read_feet(
 ) -> tuple[Float[Array, "foot frame"], Float[Array, "foot which 3 frame"]]:
     """A stage: each foot's height, and where some of its points are."""
     feet = _foot_points_cm(geometry, joints)
-    is_chosen = points[:, :, None] == jnp.arange(feet.shape[1], dtype=points.dtype)[None, None, :, None]
+    is_chosen = (
+        points[:, :, None] == jnp.arange(feet.shape[1], dtype=points.dtype)[None, None, :, None]
+    )
     return feet[:, :, 2].min(1), jnp.where(is_chosen[:, :, :, None], feet[:, None], 0.0).sum(2)
 
 

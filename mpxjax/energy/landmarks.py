@@ -63,7 +63,9 @@ def _angles_deg(trunk: vectors.Vectors, hips: vectors.Vectors) -> Float[Values, 
     # All three components carry the length of the hips' axis, which the angles do not see.
     ahead, aside = x * left_y - y * left_x, x * left_x + y * left_y
     above = z * safe_sqrt(left_x**2 + left_y**2)
-    angles = safe_arctan2(vectors.stack(ahead, aside), vectors.stack(above, safe_sqrt(ahead**2 + above**2)))
+    angles = safe_arctan2(
+        vectors.stack(ahead, aside), vectors.stack(above, safe_sqrt(ahead**2 + above**2))
+    )
     return materialise(namespace(angles).degrees(angles))
 
 

@@ -66,7 +66,9 @@ class Probes:
             is_trunk = (obstacles == self.geometry.skeleton.trunk)[:, None, None, None]
             places_cm = materialise(places_cm)
             places_cm = jnp.where(is_trunk, self._straightened(places_cm), places_cm)
-        return materialise(fields.distance(self.geometry.fields_cm, obstacles, materialise(places_cm)))
+        return materialise(
+            fields.distance(self.geometry.fields_cm, obstacles, materialise(places_cm))
+        )
 
     def distance_and_normal(self, places_cm: Places) -> tuple[Distances, Places]:
         distances, pull_back = jax.vjp(self.distance_cm, places_cm)
@@ -130,7 +132,9 @@ def excess_depth(
         # Farthest-point order makes the first few points an even cover. Frames cannot be thinned
         # instead: a running foot passes the other shank within two of them.
         few = materialise(every.places_cm(every.points_cm[:, :ranking_points, :, None]))
-        rough = materialise(fields.rough_distance(problem.geometry.fields_cm, every.solids[:, 1], few))
+        rough = materialise(
+            fields.rough_distance(problem.geometry.fields_cm, every.solids[:, 1], few)
+        )
         _, chosen = jax.lax.top_k(-materialise(rough.min(1)).min(1) - allowed, kept_probes)
         near = every[chosen]
         _, points = greatest_with_index(near.depths_cm(), kept_points)

@@ -9,7 +9,7 @@ from mpxjax.body.anatomy import JOINT_COUNTS
 from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.energy.problem import Pose, Problem
 from mpxjax.geometry import bspline, rotations, vectors
-from mpxjax.geometry.arrays import Values, materialise
+from mpxjax.geometry.arrays import Values, materialise, namespace
 from mpxjax.geometry.rotations import Quaternions, between, exp, from_matrices, normalised
 from mpxjax.motion.copy import place
 
@@ -43,8 +43,14 @@ def pose(
         raise ValueError(f"rotations have shape {rotations.shape}, not ({frames}, 22|23|55, …)")
     if root.shape != (frames, 3):
         raise ValueError(f"root has shape {root.shape}, not ({frames}, 3)")
-    given = _quaternions(jnp.moveaxis(rotations[:, : len(copied)], 0, -1))
-    local = jnp.concatenate([given, copied[len(given) :]])
+    return placed(problem, rotations, root)
+
+
+def placed(problem: Problem, rotations: Values, root: Values) -> Pose:
+    """`pose`, in NumPy or JAX."""
+    xp, copied = namespace(rotations), problem.rotations
+    given = _quaternions(xp.moveaxis(rotations[:, : len(copied)], 0, -1))
+    local = xp.concat([given, copied[len(given) :]])
     root_cm = CM_PER_M * (root - problem.origin_m.value[None]).T
     joints = place(problem.geometry, local, root_cm)
     return Pose(joints, local, between(copied, local), root_cm - problem.root_cm)

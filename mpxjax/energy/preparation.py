@@ -32,7 +32,9 @@ def make_problem(clip: Clip, body: Body, *, lean_slopes: LeanSlopes = LEAN_SLOPE
     """
     check_same_model(clip, body)
     # Names are static, and each new one would compile again.
-    nameless = clip.replace(name="", body=clip.body.replace(name=""), body_origin="", labels=Labels())
+    nameless = clip.replace(
+        name="", body=clip.body.replace(name=""), body_origin="", labels=Labels()
+    )
     return _make_problem(nameless, body.geometry, lean_slopes)
 
 

@@ -19,7 +19,9 @@ QUALITY_TERMS = (penetration, effort, lean)
 
 def quality(problem: Problem, pose: Pose, tiler: Tiler) -> dict[str, Values]:
     timeline, targets, real = problem.timeline, problem.targets, problem.timeline.mask[None]
-    excess_cm = tiler.map_frames(excess_depths, problem.geometry, pose.joints, targets["penetration"])
+    excess_cm = tiler.map_frames(
+        excess_depths, problem.geometry, pose.joints, targets["penetration"]
+    )
     centres_cm = block_centres(problem, pose)
     unbalanced = imbalance_cm(problem, centres_cm, sole_corners(problem, pose)) > 0
     stance = timeline.throughout(problem.pinned, order=2)

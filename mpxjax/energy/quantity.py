@@ -42,7 +42,9 @@ class Quantity:
         return self.measure(problem, pose)
 
 
-Attachment = Callable[[Problem], tuple[Int[np.ndarray, "group"], Float[Values, "group *i 3 #frame"]]]
+Attachment = Callable[
+    [Problem], tuple[Int[np.ndarray, "group"], Float[Values, "group *i 3 #frame"]]
+]
 """Gives some joints, and vectors in their frames."""
 
 

@@ -5,7 +5,7 @@ light, and runs in NumPy or JAX. So one text serves a caller's `jit`, where a `T
 tiles, and the runtime, whose `Tiler` sends them to programs that are compiled once for all clips.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ from mpxjax.geometry.arrays import Tree, Values, namespace
 TILE_FRAMES = 64
 
 Stage = Callable[..., Any]
-"""`stage(geometry, *tile, **static)`. It must be a function at the top of a module."""
+"""`stage(geometry, *tile)`. It must be a function at the top of a module."""
 
 
 class Constant(Node):
@@ -31,10 +31,10 @@ class Constant(Node):
 class Tiler:
     """Runs stages inside a JAX program."""
 
-    def map(self, stage: Stage, geometry: BodyGeometry, *tiles: Any, **static: Hashable) -> Any:
+    def map(self, stage: Stage, geometry: BodyGeometry, *tiles: Any) -> Any:
         """The stage on each tile. Arguments and results have tiles on their first axis."""
         # Without the checkpoint, a gradient would store every look-up of every tile.
-        on_tile = jax.checkpoint(lambda tile: stage(geometry, *tile, **static))
+        on_tile = jax.checkpoint(lambda tile: stage(geometry, *tile))
         return jax.lax.map(on_tile, tiles)
 
     def repeat(
@@ -42,9 +42,7 @@ class Tiler:
     ) -> Tree:
         return jax.lax.while_loop(lambda state: ~until(state), step, state)
 
-    def map_frames(
-        self, stage: Stage, geometry: BodyGeometry, *arrays: Any, **static: Hashable
-    ) -> Any:
+    def map_frames(self, stage: Stage, geometry: BodyGeometry, *arrays: Any) -> Any:
         """A stage that treats each frame alone, on any number of frames."""
         frames = jax.tree.leaves(arrays)[0].shape[-1]
         count = -(-frames // TILE_FRAMES)
@@ -55,10 +53,12 @@ class Tiler:
             return padded.reshape(*leaf.shape[:-1], count, TILE_FRAMES)
 
         def join(leaf: Values) -> Values:
-            return namespace(leaf).moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1)[..., :frames]
+            return (
+                namespace(leaf).moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1)[..., :frames]
+            )
 
         tiles = _tiled(split, count, arrays)
-        return jax.tree.map(join, self.map(stage, geometry, *tiles, **static))
+        return jax.tree.map(join, self.map(stage, geometry, *tiles))
 
 
 def cut(tree: Tree, frames: Int[Values, "tile frame"]) -> Tree:

@@ -10,8 +10,8 @@ import numpy as np
 
 from mpxjax._errors import InputError
 from mpxjax.evaluate import judge
-from mpxjax.motion.copy import copy_root
 from mpxjax.io.tables import write_table
+from mpxjax.motion.copy import copy_root
 from mpxjax.motion.result import Result
 from mpxjax.store.reader import StoredOutput
 from mpxjax.store.workers import in_processes

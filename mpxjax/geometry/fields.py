@@ -3,7 +3,15 @@
 from jaxtyping import Float, Int
 
 from mpxjax._pytree import Node
-from mpxjax.geometry.arrays import Values, materialise, namespace, product, read_flat, relu, unless_on_tpu
+from mpxjax.geometry.arrays import (
+    Values,
+    materialise,
+    namespace,
+    product,
+    read_flat,
+    relu,
+    unless_on_tpu,
+)
 from mpxjax.geometry.vectors import components, norm
 
 Places = Float[Values, "probe point 3 frame"]
@@ -43,8 +51,13 @@ def core_boxes(
     xp, last = namespace(fields.profiles, solids), fields.profiles.shape[-1] - 1
     is_deeper = fields.profiles[solids] < -depths[:, None, None]
     nodes = xp.arange(last + 1, dtype=depths.dtype)[None, None]
-    low, high = xp.where(is_deeper, nodes - 1, 1e3).min(-1), xp.where(is_deeper, nodes + 1, -1e3).max(-1)
-    return fields.corners[solids] + low * fields.spacings[solids], fields.corners[solids] + high * fields.spacings[solids]
+    low, high = (
+        xp.where(is_deeper, nodes - 1, 1e3).min(-1),
+        xp.where(is_deeper, nodes + 1, -1e3).max(-1),
+    )
+    return fields.corners[solids] + low * fields.spacings[solids], fields.corners[
+        solids
+    ] + high * fields.spacings[solids]
 
 
 def by_products(grids: Values, solids: Int[Values, "probe"], cells: Places) -> Distances:

@@ -40,7 +40,9 @@ def _small_inverse_cholesky(matrices: Float[Array, "batch row row"]) -> Array:
     def eliminate(k: Array, work: Float[Array, "row row batch"]) -> Array:
         row = jax.lax.dynamic_slice_in_dim(work, k, 1, axis=0)
         scale = jax.lax.rsqrt(jax.lax.dynamic_slice_in_dim(row, k, 1, axis=1))
-        done, factors = materialise((jnp.where(j == k, 1.0, row) * scale, (row * scale).swapaxes(0, 1)))
+        done, factors = materialise(
+            (jnp.where(j == k, 1.0, row) * scale, (row * scale).swapaxes(0, 1))
+        )
         below = jnp.where(j == k, 0.0, work) - factors * done
         return jnp.where(i > k, below, jnp.where(i == k, done, work))
 

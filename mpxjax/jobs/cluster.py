@@ -7,14 +7,14 @@ import logging.handlers
 import signal
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from mpxjax._errors import InputError
 from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.jobs.plan import Plan
 from mpxjax.jobs.run import Event, Job, carry_out
-from mpxjax.solve.runner import Runner
+from mpxjax.runtime.devices import Hardware, start_runner
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _POLL_S, _PATIENCE_S = 1.0, 900.0
 class Cluster:
     """A connection. Ray is an extra, and takes a second to import, so only this class does."""
 
-    def __init__(self, address: str, platform: str | None, most_workers: int | None) -> None:
+    def __init__(self, address: str, wanted: Hardware) -> None:
         """Without a platform, the workers take the cluster's accelerators, or else its cores."""
         if address == "local":  # Ray would start one, with a dashboard and usage statistics.
             raise InputError("--ray joins a running cluster. For this machine, leave --ray out.")
@@ -48,9 +48,10 @@ class Cluster:
             raise InputError(f"no Ray cluster is at {address} ({error}). Check --ray.") from None
         if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray puts in its own.
             signal.signal(signal.SIGTERM, on_sigterm)
-        self._ray, self._most_workers = ray, most_workers or sys.maxsize
+        self._ray, self._most_workers = ray, wanted.devices or sys.maxsize
         offered = [name for name in _RESOURCES if ray.cluster_resources().get(_RESOURCES[name])]
-        self.platform = platform or next(iter(offered), "cpu")
+        self.platform = wanted.platform or next(iter(offered), "cpu")
+        self._each = Hardware(self.platform, devices=1, batch=wanted.batch)
         if self.platform not in offered:
             self.close()
             raise InputError(f"the Ray cluster has no {self.platform}. Add a node that has one.")
@@ -63,13 +64,11 @@ class Cluster:
         devices = self._ray.cluster_resources().get(_RESOURCES[self.platform], 0)
         return min(int(devices), self._most_workers)
 
-    def carry_out(
-        self, plan: Plan, job: Job, start_runner: Callable[[], Runner]
-    ) -> Generator[Event, None, None]:
-        """A parcel whose worker dies goes to another. `start_runner` runs on each worker."""
+    def carry_out(self, plan: Plan, job: Job) -> Generator[Event, None, None]:
+        """A parcel whose worker dies goes to another."""
         even_share = -(-plan.pairs // (_PARCELS_A_WORKER * max(self.workers(), 1)))
         parcels = plan.parcels(max(1, min(even_share, _MOST_PAIRS_A_PARCEL[self.platform])))
-        pool = _WorkerPool(self._ray, self.platform, job, start_runner, parcels)
+        pool = _WorkerPool(self._ray, self.platform, job, self._each, parcels)
         last_busy_s = time.monotonic()
         while pool.parcels_left():
             pool.hire(min(self.workers(), pool.parcels_left()))
@@ -98,11 +97,11 @@ class _WorkerPool:
         ray: Any,
         platform: str,
         job: Job,
-        start_runner: Callable[[], Runner],
+        hardware: Hardware,
         parcels: Iterator[Plan],
     ) -> None:
         self._ray, self._job = ray, job
-        self._start_arguments = ray.put(job), start_runner
+        self._start_arguments = ray.put(job), hardware
         self._worker_class = ray.remote(**_DEMANDS[platform])(_Worker)
         self._queue = collections.deque(map(_Parcel, parcels))
         self._idle: list[Any] = []
@@ -181,11 +180,11 @@ _Answer = tuple[list[Event], list[tuple[int, str]]]
 class _Worker:
     """Keeps its compiled programs and its bodies from one parcel to the next."""
 
-    def start(self, job: Job, start_runner: Callable[[], Runner]) -> _Answer:
+    def start(self, job: Job, hardware: Hardware) -> _Answer:
         if job.recorder.config.method_version != METHOD_VERSION:
             raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
         job.recorder.check_folder()
-        self._job, self._runner = job, start_runner()
+        self._job, self._runner = job, start_runner(hardware)
         self._logged = logging.handlers.BufferingHandler(sys.maxsize)
         logging.getLogger("mpxjax").addHandler(self._logged)
         logging.getLogger("mpxjax").setLevel(logging.INFO)

@@ -3,18 +3,20 @@
 import contextlib
 import dataclasses
 from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
 
 from mpxjax._errors import InputError, Refusal
 from mpxjax.body.body import Body
 from mpxjax.io.reading import Reading
+from mpxjax.jobs.method import Method
 from mpxjax.jobs.plan import Plan
 from mpxjax.jobs.recorder import Recorder
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.result import Result
-from mpxjax.solve.engine import retarget_pairs
-from mpxjax.solve.method import Method
-from mpxjax.solve.runner import Runner
 from mpxjax.store.manifest import TableRow, result_row
+
+if TYPE_CHECKING:
+    from mpxjax.runtime.runner import Runner
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +41,10 @@ class Event:
     """How many of the plan's it accounts for."""
 
 
-def carry_out(plan: Plan, job: Job, runner: Runner) -> Generator[Event, None, None]:
+def carry_out(plan: Plan, job: Job, runner: "Runner") -> Generator[Event, None, None]:
     """Bad input is recorded and passed over."""
+    from mpxjax.jobs.retargeting import retarget_pairs  # Planning needs no solver.
+
     refusals: list[Event] = []
     versions: dict[str, str] = {}
 

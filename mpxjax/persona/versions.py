@@ -8,10 +8,10 @@ import numpy as np
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
 from mpxjax.body.body import Body
-from mpxjax.motion.copy import copy_root
 from mpxjax.io.cache import cached_body
 from mpxjax.io.samples import Sample
 from mpxjax.motion.clip import Clip, moving_part
+from mpxjax.motion.copy import copy_root
 from mpxjax.motion.motion import Motion, as_motion
 from mpxjax.persona.examples import Frames, frames_of
 from mpxjax.store.dataset import Dataset

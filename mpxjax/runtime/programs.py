@@ -35,7 +35,9 @@ _CPU_OPTIONS = {
     # The library kernels are up to fifty times slower on short sums.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
-import json; _CPU_OPTIONS |= json.loads(os.environ.get("XO", "{}"))
+import json
+
+_CPU_OPTIONS |= json.loads(os.environ.get("XO", "{}"))
 
 _programs: dict[Hashable, jax.stages.Compiled] = {}
 _locks: dict[Hashable, threading.Lock] = {}
@@ -55,7 +57,13 @@ def compiled(
 def _load_or_compile(
     key: str, function: Callable[..., Any], arguments: Any, devices: Sequence[jax.Device]
 ) -> jax.stages.Compiled:
-    name = hashlib.sha256(f"{key} {_machine(devices[0])}".encode() + code_digest(*_LAYERS) + str([os.environ.get(k) for k in "XO CB ACT RO MEM STEPS DBG".split()]).encode())
+    name = hashlib.sha256(
+        f"{key} {_machine(devices[0])}".encode()
+        + code_digest(*_LAYERS)
+        + str(
+            [os.environ.get(k) for k in ["XO", "CB", "ACT", "RO", "MEM", "STEPS", "DBG"]]
+        ).encode()
+    )
     path = cache_folder() / "executables" / name.hexdigest()[:32]
     with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
         stored = path.read_bytes()
@@ -65,7 +73,8 @@ def _load_or_compile(
                 *pickle.loads(content), devices[0].client, devices
             )
     options = _cpu_options() if devices[0].platform == "cpu" else {}
-    program = jax.jit(function).lower(*arguments).compile(options)
+    with jax.enable_x64(False):
+        program = jax.jit(function).lower(*arguments).compile(options)
     # A read-only or full cache must not stop the work.
     with contextlib.suppress(OSError, ValueError, jax.errors.JaxRuntimeError):
         content = pickle.dumps(serialize_executable.serialize(program))

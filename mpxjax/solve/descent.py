@@ -52,7 +52,9 @@ def energy_and_gradient(
     local: Linearisation, basis: Float[Array, "control frame"], step: Unknowns, state: State
 ) -> tuple[Float[Array, ""], Unknowns]:
     value, by_frame = local.energy_and_gradient(sample(basis, step), state.elsewhere)
-    return value, materialise(product("uf,fc->uc", by_frame.reshape(-1, basis.shape[1]), materialise(basis.T))).T
+    return value, materialise(
+        product("uf,fc->uc", by_frame.reshape(-1, basis.shape[1]), materialise(basis.T))
+    ).T
 
 
 Sums = dict[str, Float[Values, "2 2 row"]]
@@ -81,12 +83,16 @@ def descend(
         values, found = local.values(sample(basis, after.controls - before.controls)), {}
         for term in (TERMS[name] for name in state.elsewhere):
             (residual,) = term.residuals_of(problem, [values[each] for each in term.reads])
-            found[term.name] = jnp.stack([sums(residual, tile.owned), sums(residual, problem.timeline.mask)])
+            found[term.name] = jnp.stack(
+                [sums(residual, tile.owned), sums(residual, problem.timeline.mask)]
+            )
         return after, found
 
     def goes_on(carry: tuple[State, Sums]) -> Array:
         return ~carry[0].converged & (carry[0].runs < last_run)
 
-    none = {name: jnp.zeros((2, 2, *rows.shape), rows.dtype) for name, rows in state.elsewhere.items()}
+    none = {
+        name: jnp.zeros((2, 2, *rows.shape), rows.dtype) for name, rows in state.elsewhere.items()
+    }
     state, found = jax.lax.while_loop(goes_on, run, (state, none))
     return state.replace(controls=state.controls[tile.live_controls()]), found

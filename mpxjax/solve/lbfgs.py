@@ -1,5 +1,6 @@
 """Damped Gauss-Newton runs. Each is L-BFGS, in the coordinates that the preconditioner gives."""
 
+import os
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -14,7 +15,6 @@ from mpxjax.solve.linearisation import Linearisation
 from mpxjax.solve.preconditioner import gauss_newton_blocks
 from mpxjax.solve.tiling import Tile, Unknowns
 
-import os
 _MEMORY = int(os.environ.get("MEM", 4))
 _BACKTRACK = 0.3
 
@@ -62,7 +62,9 @@ class Lbfgs(Schedule):
             step = times(scales * point, factors)
             value, gradient = energy_and_gradient(local, basis, step, state)
             pull = self.damping * shares * step
-            return value + jnp.vdot(pull, step, precision="highest"), scales * times(gradient + 2 * pull, transposed)
+            return value + jnp.vdot(pull, step, precision="highest"), scales * times(
+                gradient + 2 * pull, transposed
+            )
 
         optimiser = optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False)
 
@@ -80,6 +82,9 @@ class Lbfgs(Schedule):
         first = _Search(zero, jnp.full((), np.inf, zero.dtype), zero, optimiser.init(zero))
         with jax.named_scope("steps"):
             last, values = jax.lax.scan(try_step, first, length=self.steps_per_run)
-        if os.environ.get("DBG"): jax.debug.print("{} {}", state.runs, values)
+        if os.environ.get("DBG"):
+            jax.debug.print("{} {}", state.runs, values)
         converged = values[0] - last.energy <= self.tolerance * last.energy
-        return state.replace(controls=state.controls + times(scales * last.point, factors), converged=converged)
+        return state.replace(
+            controls=state.controls + times(scales * last.point, factors), converged=converged
+        )

@@ -43,15 +43,21 @@ class Linearisation:
         self.twists = _twists(problem, pose)
         read = dict.fromkeys(quantity for term in weights for quantity in term.reads)
         self.quantities = {each: materialise(each.linearise(problem, pose)) for each in read}
-        moved_by = {q: each.moved_by for q, each in self.quantities.items() if each.moved_by is not None}
+        moved_by = {
+            q: each.moved_by for q, each in self.quantities.items() if each.moved_by is not None
+        }
         self._moved_by = materialise(jnp.concatenate(list(moved_by.values())))
         self._moves = materialise(self._moved_by.T)
         ends = np.cumsum([len(rows) for rows in moved_by.values()])
-        self._rows = {q: slice(end - len(moved_by[q]), end) for q, end in zip(moved_by, ends, strict=True)}
+        self._rows = {
+            q: slice(end - len(moved_by[q]), end) for q, end in zip(moved_by, ends, strict=True)
+        }
 
     def values(self, step: Corrections) -> dict[Quantity, Array]:
         """Each quantity after a step."""
-        twists = product("gj,jkf->gkf", self._moved_by, short_sum(self.twists * step[:, :, None], 1))
+        twists = product(
+            "gj,jkf->gkf", self._moved_by, short_sum(self.twists * step[:, :, None], 1)
+        )
         values = {}
         for quantity, linear in self.quantities.items():
             motion = twists[self._rows[quantity]] if quantity in self._rows else step[:-1]
@@ -79,7 +85,10 @@ class Linearisation:
         def energy(values: list[Array]) -> Array:
             of = dict(zip(self.quantities, values, strict=True))
             return sum(
-                weight * term.energy(self.problem, [of[each] for each in term.reads], elsewhere.get(term.name, 0.0))
+                weight
+                * term.energy(
+                    self.problem, [of[each] for each in term.reads], elsewhere.get(term.name, 0.0)
+                )
                 for term, weight in self.weights.items()
             )
 

@@ -1,11 +1,9 @@
 """The solve, from a problem to a pose."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 
 import jax
-import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Bool
 
@@ -13,7 +11,7 @@ from mpxjax._pytree import Node
 from mpxjax.energy import presets
 from mpxjax.energy.posing import corrected
 from mpxjax.energy.problem import Pose, Problem
-from mpxjax.energy.tiles import Constant, Tiler, cut
+from mpxjax.energy.tiles import Tiler, cut
 from mpxjax.geometry.arrays import Values, namespace
 from mpxjax.solve.adam import Adam
 from mpxjax.solve.descent import Schedule, State, descend
@@ -59,13 +57,17 @@ def solve(
     descent = Descent(problem, weights, schedule, tiler)
     # Tiles must hear from one another after each run, if a term takes means over the clip.
     runs = 1 if descent.start.elsewhere else schedule.runs
-    state = tiler.repeat(functools.partial(descent.advance, runs=runs), descent.start, descent.has_ended)
+    state = tiler.repeat(
+        functools.partial(descent.advance, runs=runs), descent.start, descent.has_ended
+    )
     pose = descent.pose(state)
     if "footing" in weights:
         xp = namespace(pose.joints)
         strength = xp.asarray(xp.asarray(weights["footing"]) > 0, dtype=float)
         pose = _posed(problem, settle(problem, pose, strength, tiler), pose.root_offset_cm, tiler)
-    return Solution(pose, state.converged.all() & namespace(pose.joints).isfinite(pose.joints).all())
+    return Solution(
+        pose, state.converged.all() & namespace(pose.joints).isfinite(pose.joints).all()
+    )
 
 
 class Descent:
@@ -97,7 +99,9 @@ class Descent:
         settings = cut((self._weights, self._schedule, runs), self._tiles.owned)
         if state.elsewhere:  # One tile's moves unsettle the others.
             state = state.replace(converged=~self._tiles.owned.any(1))
-        state, sums = self._tiler.map(descend, self._problem.geometry, self._tiles, state, *settings)
+        state, sums = self._tiler.map(
+            descend, self._problem.geometry, self._tiles, state, *settings
+        )
         return state.replace(
             elsewhere={
                 name: _mean(both[:, 0].sum(0, keepdims=True)) - _mean(both[:, 1])
@@ -106,8 +110,12 @@ class Descent:
         )
 
     def pose(self, state: State) -> Pose:
-        corrections = self._tiling.join(state.controls).reshape(-1, 3, self._problem.timeline.frames)
-        return _posed(self._problem, corrections[:-1], offset_cm(self._problem, corrections), self._tiler)
+        corrections = self._tiling.join(state.controls).reshape(
+            -1, 3, self._problem.timeline.frames
+        )
+        return _posed(
+            self._problem, corrections[:-1], offset_cm(self._problem, corrections), self._tiler
+        )
 
 
 def _mean(sums: Values) -> Values:
@@ -118,5 +126,10 @@ def _posed(problem: Problem, turns_rad: Values, offset: Values, tiler: Tiler) ->
     """A T-pose stays as it is."""
     real = problem.timeline.mask[None]
     return tiler.map_frames(
-        corrected, problem.geometry, problem.rotations, problem.root_cm, turns_rad * real[None], offset * real
+        corrected,
+        problem.geometry,
+        problem.rotations,
+        problem.root_cm,
+        turns_rad * real[None],
+        offset * real,
     )

@@ -4,6 +4,8 @@ Each row of a quantity is a spring, as stiff as the residuals that read it. The 
 the steps, so they need not be exact: the energy decides where a descent ends.
 """
 
+import os
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -11,11 +13,9 @@ from jaxtyping import Array, Float
 from mpxjax.energy.quantity import Linearised, Quantity
 from mpxjax.energy.term import Term
 from mpxjax.geometry.arrays import materialise, product, ramp
-from mpxjax.geometry.linear import inverse_cholesky
 from mpxjax.solve.linearisation import Linearisation
-from mpxjax.solve.tiling import CONTROLS, Tile
+from mpxjax.solve.tiling import Tile
 
-import os
 CONTROLS_A_BLOCK = int(os.environ.get("CB", 3))
 _ACTIVE_CM = (-float(os.environ.get("ACT", 1.5)), 0.0)
 """A one-sided residual counts from a little before it is pressed."""
@@ -39,7 +39,9 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
 
     def pooled(by_frame: Array, shares: Float[Array, "block frame"]) -> Array:
         by_frame = jnp.broadcast_to(by_frame, (*by_frame.shape[:-1], timeline.frames))
-        return jnp.moveaxis(materialise(product("...f,fb->...b", by_frame, materialise(shares.T))), -1, 0)
+        return jnp.moveaxis(
+            materialise(product("...f,fb->...b", by_frame, materialise(shares.T))), -1, 0
+        )
 
     wrenches, moved_by, diagonal = [], [], 0.0
     for quantity, by_frame in _stiffnesses(local).items():
@@ -49,13 +51,19 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
             diagonal += jnp.pad((springs**2).sum(2), ((0, 0), (0, 1), (0, 0)))
         else:
             wrenches.append(springs.reshape(len(reach), -1, 6))
-            moved_by.append(jnp.repeat(linear.moved_by, wrenches[-1].shape[1] // len(linear.values), 0))
+            moved_by.append(
+                jnp.repeat(linear.moved_by, wrenches[-1].shape[1] // len(linear.values), 0)
+            )
     twists = pooled(local.twists, middle).reshape(len(reach), -1, 6)
     jacobian = product("bsk,buk->bsu", jnp.concatenate(wrenches, 1), twists)
-    jacobian = materialise(jacobian * materialise(jnp.repeat(jnp.concatenate(moved_by), 3, 1))[None])
+    jacobian = materialise(
+        jacobian * materialise(jnp.repeat(jnp.concatenate(moved_by), 3, 1))[None]
+    )
     identity = jnp.eye(twists.shape[1], dtype=twists.dtype)[None]
-    own = (diagonal + jnp.zeros((len(reach), len(local.twists), 3), twists.dtype)).reshape(len(reach), 1, -1)
-    return product("bus,bsv->buv", materialise(jacobian.mT), jacobian) + identity * own
+    own = (diagonal + jnp.zeros((len(reach), len(local.twists), 3), twists.dtype)).reshape(
+        len(reach), 1, -1
+    )
+    return product("bsu,bsv->buv", jacobian, jacobian) + identity * own
 
 
 def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
@@ -67,12 +75,16 @@ def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
             active = ramp(residual.values, *_ACTIVE_CM) if residual.one_sided else 1.0
             weights = jnp.broadcast_to(residual.weights, residual.values.shape)
             pulls = jnp.sqrt(weight * _ROUGHNESS**residual.order * weights * active)
-            for quantity, rate in zip(term.reads, _pulled_back(local, term, index, values, pulls), strict=True):
+            for quantity, rate in zip(
+                term.reads, _pulled_back(local, term, index, values, pulls), strict=True
+            ):
                 if quantity.is_stiff:
                     stiffnesses[quantity] = stiffnesses.get(quantity, 0.0) + rate**2
     return stiffnesses
 
 
-def _pulled_back(local: Linearisation, term: Term, index: int, values: list[Array], pulls: Array) -> list[Array]:
+def _pulled_back(
+    local: Linearisation, term: Term, index: int, values: list[Array], pulls: Array
+) -> list[Array]:
     _, pull_back = jax.vjp(lambda at: term.residuals_of(local.problem, at)[index].values, values)
     return pull_back(pulls)[0]

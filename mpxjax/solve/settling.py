@@ -25,13 +25,17 @@ Turns = Float[Values, "joint 3 frame"]
 
 def settle(problem: Problem, pose: Pose, strength: Values, tiler: Tiler) -> Turns:
     """The corrections that also move each foot by `strength` times its settling shift."""
-    _, shift_cm = grips_and_shift_cm(problem, pose.joints, problem.targets["footing"].footwork, tiler)
+    _, shift_cm = grips_and_shift_cm(
+        problem, pose.joints, problem.targets["footing"].footwork, tiler
+    )
     return tiler.map_frames(
         bend_legs, problem.geometry, pose.joints, pose.corrections_rad, strength * shift_cm
     )
 
 
-def bend_legs(geometry: BodyGeometry, joints: Joints, corrections_rad: Turns, shift_cm: Feet) -> Turns:
+def bend_legs(
+    geometry: BodyGeometry, joints: Joints, corrections_rad: Turns, shift_cm: Feet
+) -> Turns:
     """A stage: turns hips, knees and ankles so that each foot is shifted, and not turned."""
     legs = np.stack([geometry.skeleton.both(name) for name in ("hip", "knee", "ankle")])
     frames = rows(joints, legs)
@@ -41,7 +45,9 @@ def bend_legs(geometry: BodyGeometry, joints: Joints, corrections_rad: Turns, sh
     swing, flexion = cross(leg, pull), hinge * dot(flexing, pull)[:, None]
 
     # The turns are small, so those about the world's axes add up along the leg.
-    turns = materialise(unrotate(frames, materialise(jnp.stack([swing, flexion, -swing - flexion]))))
+    turns = materialise(
+        unrotate(frames, materialise(jnp.stack([swing, flexion, -swing - flexion])))
+    )
     before = rows(corrections_rad, legs)
     after = rotations.log(rotations.multiply(rotations.exp(before), rotations.exp(turns)))
     return corrections_rad + product("lsj,lskf->jkf", np.eye(len(joints))[legs], after - before)

@@ -77,8 +77,12 @@ class Tiling:
         # Padding repeats the last real frame, so that it draws no search away.
         frames = timeline.first + xp.where(real, offsets, 0).max(1, keepdims=True).clip(max=offsets)
         tiles = cut(problem.replace(geometry=None), frames)
-        own = Timeline(real.astype(float), tiles.timeline.rate / timeline.lag, REFERENCE_KNOT_FRAMES)
-        return Tile(tiles.replace(timeline=own), xp.full(len(index), self.spacing), owned.astype(float))
+        own = Timeline(
+            real.astype(float), tiles.timeline.rate / timeline.lag, REFERENCE_KNOT_FRAMES
+        )
+        return Tile(
+            tiles.replace(timeline=own), xp.full(len(index), self.spacing), owned.astype(float)
+        )
 
     def join(self, controls: Unknowns) -> Float[Values, "unknown frame"]:
         """Fades from each tile's control points to the next one's, and samples the whole spline."""
@@ -86,7 +90,10 @@ class Tiling:
         every = np.arange((len(controls) - 1) * _STEP + CONTROLS)
         tile = xp.clip((every - 1) // _STEP, 0, self._count(timeline.real_frames) - 1)
         own = xp.minimum(every - tile * _STEP, CONTROLS - 1)
-        later, earlier = controls[tile, own], controls[tile - 1, xp.minimum(own + _STEP, CONTROLS - 1)]
+        later, earlier = (
+            controls[tile, own],
+            controls[tile - 1, xp.minimum(own + _STEP, CONTROLS - 1)],
+        )
         share = xp.where(tile > 0, ramp(own.astype(float), 1, _OVERLAP + 1), 1.0)[:, None]
         frames = (timeline.shifted(0) - timeline.first).astype(float)
         return bspline.evaluate(

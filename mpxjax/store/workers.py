@@ -21,10 +21,6 @@ _work: Callable[[Any], Iterable[Any]]
 """A worker's own copy, which is sent once."""
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def in_processes(
     work: Callable[[Job], Iterable[Item]], jobs: Iterable[Job], workers: int
 ) -> Iterator[Item]:

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mpxjax.solve.history import weighted_residuals
-from mpxjax.solve.method import choose_method
+from mpxjax.jobs.attempts import history
+from mpxjax.jobs.method import choose_method
+from mpxjax.runtime.devices import shared_runner
 from mpxjax.store.reader import Columns, StoredOutput
 from mpxjax.view import charts, summary
 
@@ -120,7 +121,7 @@ def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
     method = choose_method(
         *(stored.config.settings[key] for key in ("preset", "weights", "solver", "lean_slopes"))
     )
-    steps, terms = weighted_residuals(result.clip, result.body, method)
+    steps, terms = history(result.clip, result.body, method, shared_runner())
     rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]
     return [
         f"<h2>Solving {html.escape(clip)} on {html.escape(body)}</h2>",

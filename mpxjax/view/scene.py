@@ -10,21 +10,20 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy.spatial import KDTree
 
-from mpxjax.body import anatomy
+from mpxjax.body.anatomy import FOLLOWS
 from mpxjax.body.body import Body
 from mpxjax.body.geometry import CM_PER_M, QUERY_POINTS, BodyGeometry
-from mpxjax.energy import published
-from mpxjax.energy.frames import map_tiles
-from mpxjax.energy.overlap import BLOCKS, both_ways
-from mpxjax.energy.placement import centre_of_mass_cm
-from mpxjax.energy.posing import pose
-from mpxjax.energy.problem import LEAN_SLOPES, Problem
-from mpxjax.geometry.rotations import Rigid
+from mpxjax.energy.landmarks import block_centres, centre_of_mass, sole_corners
+from mpxjax.energy.overlap import Probes
+from mpxjax.energy.posing import placed
+from mpxjax.energy.preparation import prepare, study
+from mpxjax.energy.terms.balance import imbalance_cm, support_radius_cm
+from mpxjax.energy.terms.penetration import penetration
+from mpxjax.energy.tiles import Constant
+from mpxjax.geometry.arrays import relu
+from mpxjax.motion.copy import LEAN_SLOPES, Joints
 from mpxjax.motion.result import Result
-from mpxjax.solve import program
-from mpxjax.solve.engine import analyse_clip
-from mpxjax.solve.padding import pad
-from mpxjax.solve.runner import first_device
+from mpxjax.runtime.devices import shared_runner
 
 Kind = Literal["source", "copy", "result"]
 
@@ -59,35 +58,29 @@ class Figure:
 
 def figures(results: Sequence[Result]) -> list[Figure]:
     """The source, then the copy and the result on each body. All results are of one clip."""
-    clip = results[0].clip
-    padded, runner = pad(clip.take), first_device()
-    source = analyse_clip(clip, padded, runner)
+    clip, runner = results[0].clip, shared_runner()
+    source = study(clip, [penetration], runner)
 
     def figure(kind: Kind, body: Body, rotations: np.ndarray, root: np.ndarray | None) -> Figure:
         """Without a root, it is the copy's."""
-        order = np.zeros(len(padded.take.mask), int)
-        order[padded.places] = np.arange(clip.frames)
-        given = np.zeros((clip.frames, 3)) if root is None else root - padded.origin_m
-        inputs = source, body.geometry, rotations[order], given[order]
-        sources, geometries, *motion = runner.stack([inputs])
-        problems, _ = runner.run(program.prepare, (sources, geometries), LEAN_SLOPES)
-        batch = runner.run(_measure, (problems, geometries, *motion), root is None)
-        (measured,) = runner.unstack(batch, [0])
-        arrays = {
-            name: np.asarray(values, np.float64)[padded.places] for name, values in measured.items()
-        }
+        problem = prepare(source, body.geometry, [penetration], LEAN_SLOPES).problem
+        root = np.asarray(problem.copy_root if root is None else root)
+        pose, origin_m = placed(problem, rotations, root), problem.origin_m.value
+        centres_cm, corners_cm = block_centres(problem, pose), sole_corners(problem, pose)
+        allowance_cm = problem.targets["penetration"]
+        excess_cm = runner.map_frames(_point_excess_cm, body.geometry, pose.joints, allowance_cm)
         return Figure(
             kind=kind,
             body=body,
             fps=clip.fps,
             rotations=rotations,
-            root=arrays["root"] + padded.origin_m,
+            root=root,
             planted=np.asarray(clip.support.planted),
-            sole_corners=arrays["sole_corners"] + padded.origin_m,
-            zero_moment_point=(arrays["centre"] + padded.origin_m)[:, :2],
-            support_radius=float(published.support_radius_cm(body.geometry)) / CM_PER_M,
-            imbalance_cm=arrays["imbalance_cm"],
-            point_excess_cm=arrays["point_excess_cm"],
+            sole_corners=np.moveaxis(corners_cm, -1, 0) / CM_PER_M + origin_m,
+            zero_moment_point=(centre_of_mass(problem, centres_cm).T / CM_PER_M + origin_m)[:, :2],
+            support_radius=float(support_radius_cm(body.geometry)) / CM_PER_M,
+            imbalance_cm=np.asarray(imbalance_cm(problem, centres_cm, corners_cm)),
+            point_excess_cm=(excess_cm * problem.frame_mask).T,
         )
 
     rotations = np.asarray(clip.rotations)
@@ -106,33 +99,20 @@ def figures(results: Sequence[Result]) -> list[Figure]:
 def nearest_query_points(body: Body) -> Int[np.ndarray, "vertex"]:
     """For each vertex, its column of `point_excess_cm`: the nearest point in its block."""
     vertices = body.model.rest_pose(np.asarray(body.betas))[0]
-    membership = np.eye(len(anatomy.BLOCK_NAMES))[anatomy.JOINT_BLOCKS]
+    skeleton = body.geometry.skeleton
+    membership = np.eye(len(skeleton.block_carriers))[skeleton.joint_blocks[FOLLOWS]]
     blocks = (np.asarray(body.model.arrays.weights) @ membership).argmax(1)
     nearest = np.zeros(len(vertices), int)
-    for block, carrier in enumerate(anatomy.BLOCK_CARRIERS):
+    for block, carrier in enumerate(skeleton.block_carriers):
         points = body.geometry.query_points_cm[block] / CM_PER_M + body.rest_joints[carrier]
         own = blocks == block
         nearest[own] = block * QUERY_POINTS + KDTree(points).query(vertices[own])[1]
     return nearest
 
 
-def _measure(
-    problem: Problem, geometry: BodyGeometry, rotations: Array, root: Array, is_copy: Array
-) -> dict[str, Array]:
-    problem = problem.replace(geometry=geometry)
-    root = jnp.where(is_copy, problem.copy_root, root)
-    placed = pose(problem, rotations, root)
-    allowance_cm = both_ways(problem.allowance_cm)[:, None, None]
-
-    def deepest_of_each_point(joints: Rigid) -> Array:
-        excess = jnp.maximum(BLOCKS.depths_cm(geometry, joints) - allowance_cm, 0.0)
-        return jax.ops.segment_max(excess, anatomy.MOVERS, len(anatomy.BLOCK_NAMES))
-
-    excess = map_tiles(deepest_of_each_point, placed.joints).reshape(-1, len(root))
-    return {
-        "root": root,
-        "sole_corners": jnp.moveaxis(placed.sole_corners_cm.to_array(), 2, 0) / CM_PER_M,
-        "centre": centre_of_mass_cm(geometry, placed).to_array() / CM_PER_M,
-        "imbalance_cm": published.imbalance_cm(problem, placed),
-        "point_excess_cm": (excess * problem.frame_mask[None]).T,
-    }
+def _point_excess_cm(geometry: BodyGeometry, joints: Joints, allowance_cm: Constant) -> Array:
+    """A stage."""
+    probes = Probes.all(geometry, joints, on_skin=False)
+    excess = relu(probes.depths_cm() - jnp.tile(allowance_cm.value, 2)[:, None, None])
+    by_block = jax.ops.segment_max(excess, probes.solids[:, 0], len(geometry.query_points_cm))
+    return by_block.reshape(-1, joints.shape[-1])

@@ -3,11 +3,9 @@
 from jaxtyping import Float
 
 from mpxjax.energy.landmarks import toes
-from mpxjax.energy.problem import Copy
-from mpxjax.geometry.arrays import namespace
-from mpxjax.energy.problem import Problem
+from mpxjax.energy.problem import Copy, Problem
 from mpxjax.energy.term import Residual, Residuals, term
-from mpxjax.geometry.arrays import Values
+from mpxjax.geometry.arrays import Values, namespace
 
 
 def _anchors_cm(copy: Copy, _: None) -> Float[Values, "foot 2 frame"]:

@@ -4,17 +4,18 @@ from jaxtyping import Float
 
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.landmarks import block_centres, centre_of_mass, sole_corners
-from mpxjax.geometry.arrays import materialise, relu, safe_sqrt
 from mpxjax.energy.problem import Problem
 from mpxjax.energy.term import Residual, Residuals, term
-from mpxjax.geometry.arrays import Values
+from mpxjax.geometry.arrays import Values, materialise, relu, safe_sqrt
 
 
 def support_radius_cm(geometry: BodyGeometry) -> Values:
     return geometry.foot_length_cm / 2 + 2.0
 
 
-def imbalance_cm(problem: Problem, centres_cm: Values, corners_cm: Values) -> Float[Values, "frame"]:
+def imbalance_cm(
+    problem: Problem, centres_cm: Values, corners_cm: Values
+) -> Float[Values, "frame"]:
     """How far the centre of mass stands outside the support; zero in flight.
 
     The support is the segment between the planted soles' centres, widened by its radius.

@@ -4,11 +4,9 @@ from jaxtyping import Float
 
 from mpxjax.body.geometry import CM_PER_M
 from mpxjax.energy.landmarks import block_centres, mass_fractions
-from mpxjax.energy.problem import Source
-from mpxjax.geometry.arrays import namespace
-from mpxjax.energy.problem import Problem
+from mpxjax.energy.problem import Problem, Source
 from mpxjax.energy.term import Residual, Residuals, term
-from mpxjax.geometry.arrays import Values
+from mpxjax.geometry.arrays import Values, namespace
 
 _BUDGET = 1.25
 # A still clip has no effort to compare with. This floor is 0.01 cm per frame² on an 80 cm leg.
@@ -33,7 +31,10 @@ def _study(source: Source) -> Float[Values, ""]:
 def effort(problem: Problem, source_effort: Values, centres_cm: Values) -> Residuals:
     """Acceleration effort beyond 1.25 times the source's, squared."""
     xp, timeline = namespace(centres_cm), problem.timeline
-    ratios, counted = (_efforts(problem, centres_cm) + _LEAST) / source_effort, timeline.shares(2) > 0
+    ratios, counted = (
+        (_efforts(problem, centres_cm) + _LEAST) / source_effort,
+        timeline.shares(2) > 0,
+    )
     last = (0, timeline.frames - len(ratios))
     weights = xp.pad(counted.astype(ratios.dtype), last)
     yield Residual(xp.pad(ratios, last)[None] - _BUDGET, weights, one_sided=True)

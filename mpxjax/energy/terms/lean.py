@@ -4,13 +4,11 @@ from jaxtyping import Float
 
 from mpxjax._pytree import Node
 from mpxjax.energy.landmarks import lean_parts, unwrapped_deg
-from mpxjax.energy.problem import Copy
+from mpxjax.energy.problem import Copy, Problem
+from mpxjax.energy.term import Residual, Residuals, term
 from mpxjax.energy.tiles import Constant
 from mpxjax.geometry import vectors
-from mpxjax.geometry.arrays import relu
-from mpxjax.energy.problem import Problem
-from mpxjax.energy.term import Residual, Residuals, term
-from mpxjax.geometry.arrays import Values
+from mpxjax.geometry.arrays import Values, relu
 
 
 class Lean(Node):

@@ -39,4 +39,6 @@ def limits(problem: Problem, ranges: Constant, angles_rad: Values) -> Residuals:
     """Rotation outside the source's range widened by 0.15 rad, in rad². The root has no limit."""
     _, lower, upper = ranges.value
     has_limit = np.sign(np.arange(len(lower)), dtype=float)[:, None, None]
-    yield Residual(abs(angles_rad - (upper + lower) / 2) - (upper - lower) / 2, has_limit, one_sided=True)
+    yield Residual(
+        abs(angles_rad - (upper + lower) / 2) - (upper - lower) / 2, has_limit, one_sided=True
+    )

@@ -38,7 +38,9 @@ def _acceleration(problem: Problem, path: Path, span: Values) -> Path:
     real = xp.arange(timeline.frames) - timeline.first
     inside = ((real >= step) & (real + step < timeline.real_frames)).astype(path.dtype)
     before, after = xp.roll(path, step, axis=-1), xp.roll(path, -step, axis=-1)
-    return inside[None] * (before + after - 2 * path) * (timeline.rate / step.astype(path.dtype)) ** 2
+    return (
+        inside[None] * (before + after - 2 * path) * (timeline.rate / step.astype(path.dtype)) ** 2
+    )
 
 
 def _zero_moment_point(centre_cm: Path, acceleration: Path) -> Path:

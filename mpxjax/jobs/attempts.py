@@ -1,0 +1,89 @@
+"""One pair's result: a solve, a gentler one if that fails, and then the copy."""
+
+import math
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from mpxjax.body.anatomy import BODY_JOINTS
+from mpxjax.body.body import Body
+from mpxjax.body.geometry import CM_PER_M
+from mpxjax.energy.preparation import prepare, study
+from mpxjax.energy.presets import terms_named
+from mpxjax.energy.problem import Copy, Pose, Source
+from mpxjax.energy.quality import QUALITY_TERMS, quality
+from mpxjax.energy.term import Term
+from mpxjax.energy.terms.clearance import FLESH_CM
+from mpxjax.energy.tiles import Constant, Tiler
+from mpxjax.geometry import rotations, vectors
+from mpxjax.jobs.method import Method
+from mpxjax.motion.clip import Clip
+from mpxjax.motion.result import Result
+from mpxjax.solve.optimise import SOLVERS, Descent, solve
+
+_RETRY_MARGIN_CM = 0.7
+"""A penalty leaves a little of what it pushes against, so a retry aims inside the allowance."""
+
+
+def studied(clip: Clip, method: Method, tiler: Tiler) -> Source:
+    return study(clip, _terms(method), tiler)
+
+
+def retargeted(source: Source, body: Body, method: Method) -> Result:
+    copy, tiler = prepare(source, body.geometry, _terms(method), method.lean_slopes), source.tiler
+    problem, schedule = copy.problem, SOLVERS[method.solver]
+    before = _figures(copy, copy.pose)
+    for _ in range(2):
+        pose = solve(problem, method.weights, schedule, tiler).pose
+        after = _figures(copy, pose)
+        is_finite = np.isfinite([pose.joints.sum(), *after.values()]).all()
+        if is_finite and after["pen_max"] <= before["pen_max"] + _slack_cm(method):
+            return Result(source.clip, body, "optimised", *_motion(copy, pose), after, before)
+        stricter = Constant(problem.targets["penetration"].value - _RETRY_MARGIN_CM)
+        problem = problem.replace(targets={**problem.targets, "penetration": stricter})
+        schedule = schedule.gentler()
+    return Result(source.clip, body, "copy", *_motion(copy, copy.pose), {}, before)
+
+
+def history(
+    clip: Clip, body: Body, method: Method, tiler: Tiler
+) -> tuple[np.ndarray, dict[str, Float[np.ndarray, "record"]]]:
+    """Solves a pair a run at a time. Gives step numbers, and each exact weighted term at them."""
+    source, terms = studied(clip, method, tiler), terms_named(method.weights)
+    problem = prepare(source, body.geometry, terms, method.lean_slopes).problem
+    descent = Descent(problem, method.weights, SOLVERS[method.solver], tiler)
+    states = [descent.start]
+    while not descent.has_ended(states[-1]):
+        states.append(descent.advance(states[-1], runs=1))
+    exact = jax.jit(lambda problem, pose: [term(problem, pose) for term in terms])
+    values = np.array([exact(problem, descent.pose(state)) for state in states]).T
+    steps = SOLVERS[method.solver].steps_per_run * np.arange(len(states))
+    return steps, {t.name: method.weights[t.name] * v for t, v in zip(terms, values, strict=True)}
+
+
+def _terms(method: Method) -> list[Term]:
+    return [*terms_named(method.weights), *QUALITY_TERMS]
+
+
+def _slack_cm(method: Method) -> float:
+    """How far a result's `pen_max` may pass its copy's before the attempt counts as failed."""
+    if method.weights.get("penetration", 0.0) > 0:
+        return 0.0
+    # `pen_max` measures rigid blocks. `clearance` follows the skin, and lets flesh give.
+    return 2 * FLESH_CM if method.weights.get("clearance", 0.0) > 0 else math.inf
+
+
+def _figures(copy: Copy, pose: Pose) -> dict[str, float]:
+    figures = quality(copy.problem, pose, copy.source.tiler)
+    return {name: float(value) for name, value in figures.items()}
+
+
+def _motion(copy: Copy, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
+    """A result's rotations and joints. Corrections apply in float64, and a zero changes no bit."""
+    turns = np.asarray(pose.corrections_rad, np.float64)
+    local = rotations.log(rotations.multiply(copy.problem.rotations, rotations.exp(turns)))
+    rotvecs, changed = np.array(copy.source.clip.rotations), turns.any(1).T[..., None]
+    np.copyto(rotvecs[:, : len(turns)], local.transpose(2, 0, 1), where=changed)
+    joints_cm = vectors.origins(pose.joints).transpose(2, 0, 1).astype(np.float64)
+    return rotvecs, joints_cm[:, :BODY_JOINTS] / CM_PER_M + copy.problem.origin_m.value

@@ -1,0 +1,63 @@
+"""The choices that make a method: a preset's weights, changes to them, and a solver."""
+
+import contextlib
+import dataclasses
+import numbers
+from collections.abc import Collection, Mapping, Sequence
+
+from mpxjax._errors import InputError
+from mpxjax.motion.copy import LEAN_SLOPES
+
+PRESETS = {"refined": "lbfgs", "paper": "adam"}
+"""Each with its usual solver."""
+DEFAULT_PRESET = "refined"
+STEEPEST_LEAN_SLOPE = 2000.0
+
+_MOST_WEIGHT = 1e6
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    preset: str
+    weights: dict[str, float]
+    solver: str
+    lean_slopes: tuple[float, float]
+
+
+def choose_method(
+    preset: str = DEFAULT_PRESET,
+    weights: Mapping[str, float] | None = None,
+    solver: str | None = None,
+    lean_slopes: Sequence[float] = LEAN_SLOPES,
+) -> Method:
+    """`weights` change the preset's, and may add terms of the other preset."""
+    from mpxjax.energy import presets  # A command's --help needs only the names above.
+
+    _check_known("preset", preset, PRESETS)
+    solver = PRESETS[preset] if solver is None else solver
+    _check_known("solver", solver, PRESETS.values())
+    chosen = {**getattr(presets, preset.upper()), **(weights or {})}
+    for name, weight in chosen.items():
+        _check_known("term", name, presets.TERMS)
+        if not (isinstance(weight, numbers.Real) and 0 <= float(weight) <= _MOST_WEIGHT):
+            raise InputError(
+                f"the weight of {name} is {weight!r}. Give a number from 0 to {_MOST_WEIGHT:g}."
+            )
+    ordered = {name: float(chosen[name]) for name in presets.TERMS if name in chosen}
+    return Method(preset, ordered, solver, _checked_slopes(lean_slopes))
+
+
+def _checked_slopes(given: Sequence[float]) -> tuple[float, float]:
+    with contextlib.suppress(TypeError, ValueError):
+        forward, side = map(float, given)
+        if abs(forward) <= STEEPEST_LEAN_SLOPE >= abs(side) and not isinstance(given, str):
+            return forward, side
+    raise InputError(
+        f"the lean slopes are {given!r}. Give forward and side in degrees a metre, "
+        f"such as 150,65, each within ±{STEEPEST_LEAN_SLOPE:g}."
+    )
+
+
+def _check_known(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise InputError(f"no {kind} is called {name!r}. Choose from {', '.join(known)}.")

@@ -1,0 +1,123 @@
+"""Streams pairs of a clip and a body through the solve."""
+
+import collections
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from mpxjax.body.body import Body
+from mpxjax.energy.preparation import check_same_model
+from mpxjax.energy.problem import Source
+from mpxjax.jobs.attempts import retargeted, studied
+from mpxjax.jobs.method import DEFAULT_PRESET, Method, choose_method
+from mpxjax.motion.clip import Clip
+from mpxjax.motion.copy import LEAN_SLOPES
+from mpxjax.motion.result import Result, is_own_body, unchanged
+from mpxjax.runtime.devices import shared_runner, usable_cores
+from mpxjax.runtime.runner import Runner
+
+Item = TypeVar("Item")
+
+_PAIRS_A_LANE, _FRAMES_A_LANE = 4, 4000
+"""How much may be under way or waiting to be taken, unless a pair is alone on its core."""
+
+
+def retarget(
+    clip: Clip,
+    body: Body,
+    *,
+    preset: str = DEFAULT_PRESET,
+    weights: Mapping[str, float] | None = None,
+    solver: str | None = None,
+    lean_slopes: Sequence[float] = LEAN_SLOPES,
+) -> Result:
+    """Moves a clip onto a body.
+
+    The first call on a machine compiles the solver, for clips of any length and frame rate.
+
+    Args:
+        clip: the source motion.
+        body: the target, of the same model as the clip's body.
+        preset: the objective: `refined`, or the published `paper`.
+        weights: changes to the preset's weights, by the names of the terms.
+        solver: `lbfgs` or `adam`. By default `refined` uses the first and `paper` the second.
+        lean_slopes: the degrees of forward and of side lean that a metre of hip width adds.
+    """
+    (result,) = retarget_all(
+        [clip], [body], preset=preset, weights=weights, solver=solver, lean_slopes=lean_slopes
+    )
+    return result
+
+
+def retarget_all(
+    clips: Iterable[Clip],
+    bodies: Iterable[Body],
+    *,
+    preset: str = DEFAULT_PRESET,
+    weights: Mapping[str, float] | None = None,
+    solver: str | None = None,
+    lean_slopes: Sequence[float] = LEAN_SLOPES,
+) -> Iterator[Result]:
+    """Moves each clip onto each body, on every local accelerator, or else on every CPU core.
+
+    Results come clip by clip, in the order of the bodies. `clips` is read only a little ahead of
+    the results that are taken, so it may be a generator of any length. The keywords are those of
+    `retarget`.
+    """
+    method, bodies = choose_method(preset, weights, solver, lean_slopes), list(bodies)
+    pairs = ((clip, body) for clip in clips for body in bodies)
+    return retarget_pairs(pairs, method, shared_runner())
+
+
+def retarget_pairs(
+    pairs: Iterable[tuple[Clip, Body]],
+    method: Method,
+    runner: Runner,
+    keep: Callable[[Result], None] = lambda result: None,
+) -> Generator[Result, None, None]:
+    """One result for each pair, in order. Neighbours with one clip share its study.
+
+    Each lane calls `keep` on its own results before they are yielded, so that writing scales too.
+    """
+
+    def work(clip: Clip, body: Body, source: Future[Source] | None) -> Result:
+        result = retargeted(source.result(), body, method) if source else unchanged(clip, body)
+        keep(result)
+        return result
+
+    def with_studies() -> Iterator[tuple[Clip, Body, Future[Source] | None]]:
+        latest = source = None
+        for clip, body in pairs:
+            check_same_model(clip, body)
+            is_own = is_own_body(clip, body)
+            if clip is not latest and not is_own:
+                latest, source = clip, runner.pool.submit(studied, clip, method, runner)
+            yield clip, body, None if is_own else source
+
+    def is_full() -> bool:
+        is_long = sum(frames for frames, _ in queue) > _FRAMES_A_LANE * runner.lanes
+        return len(queue) > (cores if is_long else _PAIRS_A_LANE * runner.lanes)
+
+    queue, cores = (
+        collections.deque[tuple[int, Future[Result]]](),
+        min(runner.lanes, usable_cores()),
+    )
+    try:
+        # Running ahead starts a clip's study while the other cores have the last clip to solve.
+        for clip, body, source in _ahead(with_studies(), cores - 1):
+            queue.append((clip.frames, runner.pool.submit(work, clip, body, source)))
+            while queue and (queue[0][1].done() or is_full()):
+                yield queue.popleft()[1].result()
+        while queue:
+            yield queue.popleft()[1].result()
+    finally:
+        wait([future for _, future in queue if not future.cancel()])
+
+
+def _ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    drawn = collections.deque[Item]()
+    for item in items:
+        drawn.append(item)
+        if len(drawn) > count:
+            yield drawn.popleft()
+    yield from drawn
