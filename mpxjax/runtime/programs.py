@@ -76,7 +76,7 @@ def _load_or_compile(
     with jax.enable_x64(False):
         program = jax.jit(function).lower(*arguments).compile(options)
     # A read-only or full cache must not stop the work.
-    with contextlib.suppress(OSError, ValueError, jax.errors.JaxRuntimeError):
+    with contextlib.suppress(OSError, ValueError, AttributeError, jax.errors.JaxRuntimeError):
         content = pickle.dumps(serialize_executable.serialize(program))
         with whole_file(path) as stream:
             stream.write(hashlib.sha256(content).digest() + content)

@@ -18,6 +18,8 @@ from mpxjax.solve.tiling import Tile, Unknowns
 
 class State(Node):
     controls: Unknowns
+    tied: Unknowns
+    """The spline's control points: `controls` under the tile's ties."""
     moments: Float[Values, "2 control unknown"]
     """Adam's. L-BFGS carries nothing over, because each run has new coordinates."""
     runs: Int[Values, ""]
@@ -95,4 +97,4 @@ def descend(
         name: jnp.zeros((2, 2, *rows.shape), rows.dtype) for name, rows in state.elsewhere.items()
     }
     state, found = jax.lax.while_loop(goes_on, run, (state, none))
-    return state.replace(controls=state.controls[tile.live_controls()]), found
+    return state.replace(tied=product("ck,ku->cu", tile.ties(), state.controls)), found

@@ -85,6 +85,7 @@ class Descent:
         count, unknowns = len(self._tiles.owned), 3 * (len(problem.rotations) + 1)
         self.start = State(
             controls=xp.zeros((count, CONTROLS, unknowns)),
+            tied=xp.zeros((count, CONTROLS, unknowns)),
             moments=xp.zeros((count, 2, CONTROLS, unknowns)),
             runs=xp.zeros(count, dtype=int),
             converged=~self._tiles.owned.any(1),
@@ -110,7 +111,7 @@ class Descent:
         )
 
     def pose(self, state: State) -> Pose:
-        corrections = self._tiling.join(state.controls).reshape(
+        corrections = self._tiling.join(state.tied).reshape(
             -1, 3, self._problem.timeline.frames
         )
         return _posed(

@@ -14,12 +14,15 @@ from mpxjax.energy.problem import Problem
 from mpxjax.energy.tiles import TILE_FRAMES, cut
 from mpxjax.energy.timeline import REFERENCE_KNOT_FRAMES, Timeline
 from mpxjax.geometry import bspline
-from mpxjax.geometry.arrays import Values, materialise, namespace, ramp
+from mpxjax.geometry.arrays import Values, materialise, namespace, ramp, relu, rows
 
 SPANS = (TILE_FRAMES - 1) // REFERENCE_KNOT_FRAMES
 CONTROLS = bspline.control_count(SPANS, 1)
 _OVERLAP = 3
 _STEP = SPANS - _OVERLAP
+_LEVER_CM = 30.0
+"""A turn counts as far as it moves a point at this distance."""
+_SAME_POSE_CM = 1.5
 
 Unknowns = Float[Values, "*tile control unknown"]
 """Each joint's δ in radians, then ρ in metres. That is along the clip's first heading, because
@@ -33,21 +36,27 @@ class Tile(Node):
     owned: Float[Values, "frame"]
     """One for the frames that no other tile counts in a mean over the clip."""
 
-    def basis(self) -> Float[Array, "control frame"]:
-        """What each control point adds to each frame.
+    def ties(self) -> Float[Array, "control control"]:
+        """Each of the spline's control points, as a mean of those that the descent moves.
 
-        Those beyond either end are tied to the outermost knot's. Left free they would barely reach
-        the frames, and would make the ends of a held pose move.
+        Those that see the same pose share one correction, so a held pose stays held whatever path
+        the descent takes. Those beyond either end barely reach a frame, and follow the outermost.
         """
+        problem, dtype = self.problem, self.owned.dtype
+        last_knot = -(-(problem.timeline.real_frames - 1) // self.spacing)
+        knots = jnp.arange(-1, CONTROLS - 1).clip(0, last_knot.clip(min=0))
+        poses = jnp.concatenate([_LEVER_CM * 2 * problem.rotations.reshape(-1, TILE_FRAMES), problem.root_cm])
+        seen = materialise(rows(poses.T, (knots * self.spacing).clip(max=TILE_FRAMES - 1)))
+        apart = ((seen[:, None] - seen[None]) ** 2).sum(-1) / _SAME_POSE_CM**2
+        is_live = (knots == jnp.arange(-1, CONTROLS - 1)).astype(dtype)
+        ties = relu(1 - apart) * is_live[None]
+        return materialise(ties / ties.sum(1, keepdims=True))
+
+    def basis(self) -> Float[Array, "control frame"]:
+        """What each control point of the descent adds to each frame."""
         dtype = self.owned.dtype
         knots = jnp.arange(TILE_FRAMES, dtype=dtype) / self.spacing.astype(dtype)
-        ties = jnp.eye(CONTROLS, dtype=dtype)[self.live_controls()]
-        return materialise(bspline.evaluate(ties, knots))
-
-    def live_controls(self) -> Int[Array, "control"]:
-        """The control point that stands for each."""
-        last_knot = -(-(self.problem.timeline.real_frames - 1) // self.spacing)
-        return jnp.arange(CONTROLS).clip(1, last_knot.clip(min=0) + 1)
+        return materialise(bspline.evaluate(self.ties(), knots))
 
 
 @dataclasses.dataclass(frozen=True)
