@@ -12,8 +12,10 @@ import mpxjax
 import reference
 from helpers import ROOT, remake, turn_world, with_t_pose
 from mpxjax import energy
+from mpxjax.energy import extremes
 from mpxjax.energy.quality import quality
-from mpxjax.evaluate import baseline
+from mpxjax.energy.tiles import Tiler
+from mpxjax.motion.copy import copy_root
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
@@ -66,11 +68,11 @@ def expected(clip, heavy, motion):
 
 def test_the_copy_and_the_allowances_match_the_plain_form(problem, clip, heavy):
     assert np.allclose(problem.copy_root, reference.geometric_copy(clip, heavy), atol=2e-6)
-    assert np.allclose(problem.copy_root, baseline.copy_root(clip, heavy), atol=2e-6)
+    assert np.allclose(problem.copy_root, copy_root(clip, heavy), atol=2e-6)
     assert np.allclose(problem.copy_rotations, clip.rotations[:, :23], atol=1e-6)
     three_ways = reference.allowances(clip, heavy)
     assert set(three_ways.argmax(1)) == {0, 1, 2}
-    assert np.allclose(problem.allowance_cm, three_ways.max(1), atol=1e-3)
+    assert np.allclose(problem.targets["penetration"].value, three_ways.max(1), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -83,7 +85,11 @@ def test_the_total_and_the_quality_figures_match_their_formulas(problem, motion,
     @jax.jit
     def figures(problem):
         pose = energy.pose(problem, *motion)
-        return energy.total(problem, pose), energy.lean(problem, pose), quality(problem, pose)
+        return (
+            energy.total(problem, pose),
+            energy.lean(problem, pose),
+            quality(problem, pose, Tiler()),
+        )
 
     total, lean, ours = jax.device_get(figures(problem))
     assert dict(energy.PAPER) == PUBLISHED
@@ -92,6 +98,7 @@ def test_the_total_and_the_quality_figures_match_their_formulas(problem, motion,
     assert ours == pytest.approx(expected[1], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_derivatives_match_finite_differences(problem, motion):
     with jax.enable_x64():
         problem = jax.tree.map(
@@ -115,6 +122,7 @@ def test_derivatives_match_finite_differences(problem, motion):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frames", [1, FRAMES])
 def test_gradients_are_finite_at_zero_correction_on_a_still_body(frames, walk, heavy):
     rotations = np.zeros((frames, 22, 3))
@@ -199,6 +207,7 @@ def test_a_t_pose_takes_no_part(clip, heavy, motion):
     assert {name: float(first[name]) for name in PUBLISHED} == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_problems_can_be_made_under_vmap(problem, clip, heavy):
     bodies = [heavy, mpxjax.load_body("grid_h00_g00").replace(name=heavy.name)]
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *bodies)
@@ -209,6 +218,18 @@ def test_problems_can_be_made_under_vmap(problem, clip, heavy):
         assert np.allclose(root, reference.geometric_copy(clip, body), atol=2e-6)
 
 
+def test_the_greatest_point_is_found_and_picked_with_or_without_a_gather():
+    rng = np.random.default_rng(3)
+    values, points = 50 * rng.normal(size=(3, 32, 7)), rng.normal(size=(3, 32, 3))
+    greatest, chosen = extremes.greatest_with_index(jnp.asarray(values), 4)
+    by_group = values.reshape(3, 8, 4, 7)
+    assert np.allclose(greatest, by_group.max(1), atol=1e-3)
+    assert np.array_equal(chosen, 4 * by_group.argmax(1) + np.arange(4)[:, None])
+    expected = points[np.arange(3)[:, None, None], chosen].swapaxes(2, 3)
+    for pick in extremes.pick, extremes.pick_by_product:
+        assert np.allclose(pick(jnp.asarray(points), chosen), expected, atol=1e-6)
+
+
 def test_wrong_arguments_are_explained(problem, motion):
     with pytest.raises(ValueError, match=r"\(40, 24, 3\), not \(40, 22"):
         energy.pose(problem, np.zeros((FRAMES, 24, 3)), motion[1])
@@ -216,12 +237,14 @@ def test_wrong_arguments_are_explained(problem, motion):
         energy.total(problem, None, {"skate": 1.0})
 
 
+@pytest.mark.slow
 def test_the_flax_example_learns():
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         losses = runpy.run_path(str(ROOT / "docs/examples/flax_loss.py"))["train"]()
     assert losses[-1] < 0.5 * losses[0]
 
 
+@pytest.mark.slow
 def test_the_docstrings_example():
     outcome = doctest.testmod(energy)
     assert outcome.attempted and not outcome.failed

@@ -7,26 +7,21 @@ from scipy import interpolate, ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from mpxjax.energy import kinematics
-from mpxjax.geometry import bspline, fields, linear, mesh
+from mpxjax.geometry import bspline, fields, linear, mesh, rotations, vectors
 from mpxjax.geometry.arrays import masked_quantile
 from mpxjax.geometry.euler import continuous_yzx
-from mpxjax.geometry.rotations import Quat
-from mpxjax.geometry.vectors import Vec3
 from mpxjax.geometry.voxelise import voxelise
 
-
-def exp(vectors):
-    return Quat.exp(Vec3.from_array(vectors))
+in_either = pytest.mark.parametrize("array", [np.asarray, jnp.asarray], ids=["numpy", "jax"])
 
 
 @jax.jit
-def there_and_back(vectors):
-    return (exp(vectors) * exp(0.5 * vectors[::-1])).log().to_array()
+def there_and_back(turns):
+    return rotations.log(rotations.multiply(rotations.exp(turns), rotations.exp(0.5 * turns[::-1])))
 
 
 def as_scipy(quaternions):
-    return Rotation.from_quat(np.array(quaternions.to_array()), scalar_first=True)
+    return Rotation.from_quat(np.array(quaternions).T, scalar_first=True)
 
 
 def outward_hull(points):
@@ -37,29 +32,43 @@ def outward_hull(points):
     return np.where(inward[:, None], hull.simplices[:, ::-1], hull.simplices)
 
 
+def stacked(field):
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf[None], jnp.float32), field)
+
+
 def look_up(field, points):
-    stack = jax.tree.map(lambda leaf: leaf[None].astype(np.float32), field)
-    return np.asarray(fields.distance(stack, jnp.zeros(1, int), Vec3.from_array(points)))
+    places = jnp.asarray(points.T[None, None])
+    return np.asarray(jax.jit(fields.distance)(stacked(field), jnp.zeros(1, int), places))[0, 0]
 
 
+@in_either
 @pytest.mark.parametrize("scale", [0, 1e-6, 1e-3, 1, 4])
-def test_rotations_match_scipy(scale):
+def test_rotations_match_scipy(scale, array):
     first, second, points = np.random.default_rng(0).normal(size=(3, 200, 3))
-    ours, theirs = exp(scale * first) * exp(second), Rotation.from_rotvec(scale * first)
-    assert np.allclose(exp(scale * first).log().to_array(), theirs.as_rotvec(), atol=3e-6, rtol=0)
+    ours, theirs = rotations.exp(array(scale * first.T)), Rotation.from_rotvec(scale * first)
+    assert np.allclose(rotations.log(ours).T, theirs.as_rotvec(), atol=3e-6, rtol=0)
+    ours = rotations.multiply(ours, rotations.exp(array(second.T)))
     theirs *= Rotation.from_rotvec(second)
-    assert np.allclose(
-        ours.rotate(Vec3.from_array(points)).to_array(), theirs.apply(points), atol=1e-5
-    )
-    from_matrix = Quat.from_matrix(jnp.asarray(theirs.as_matrix()))
+    turned = vectors.rotate(rotations.to_matrices(ours), array(points.T))
+    assert np.allclose(turned.T, theirs.apply(points), atol=1e-5)
+    from_matrix = rotations.from_matrices(array(theirs.as_matrix().transpose(1, 2, 0)))
     assert (as_scipy(from_matrix).inv() * theirs).magnitude().max() < 1e-6
+
+
+def test_the_jacobians_give_the_spin_of_a_small_change():
+    turns, change = np.random.default_rng(9).normal(size=(2, 3, 50)) * [[[0.5]], [[1e-6]]]
+    spin = (
+        Rotation.from_rotvec(turns.T).inv() * Rotation.from_rotvec((turns + change).T)
+    ).as_rotvec()
+    assert np.allclose(vectors.rotate(rotations.exp_jacobian(turns), change).T, spin, atol=5e-9)
+    assert np.allclose(vectors.rotate(rotations.log_jacobian(turns), spin.T), change, atol=5e-9)
 
 
 @pytest.mark.parametrize("scale", [0, 1e-5, 0.8])
 def test_rotation_derivatives_agree_in_both_modes_even_at_the_identity(scale):
     with jax.enable_x64():
-        vectors = jnp.asarray(scale * np.random.default_rng(1).normal(size=(5, 3)))
-        check_grads(there_and_back, (vectors,), order=2)
+        turns = jnp.asarray(scale * np.random.default_rng(1).normal(size=(3, 5)))
+        check_grads(there_and_back, (turns,), order=2)
 
 
 def test_mean_rotation_matches_scipy_whatever_the_signs():
@@ -69,28 +78,8 @@ def test_mean_rotation_matches_scipy_whatever_the_signs():
     )
     weights = (rng.random(50) > 0.3).astype(np.float32)
     signed = turns.as_quat(scalar_first=True) * rng.choice([-1, 1], (50, 1))
-    mean = Quat.from_array(jnp.asarray(signed)).mean(jnp.asarray(weights))
+    mean = rotations.mean(jnp.asarray(signed.T[None]), jnp.asarray(weights))[0, :, 0]
     assert (as_scipy(mean).inv() * turns.mean(weights)).magnitude() < 1e-5
-
-
-def test_the_chains_own_derivative_matches_autodiff():
-    rng = np.random.default_rng(3)
-    inputs = jnp.asarray(rng.normal(size=(23, 4, 3))), jnp.asarray(rng.normal(size=(23, 1, 3)))
-
-    def derivatives(chain):
-        def scalar(vectors, bones):
-            joints = chain(exp(vectors), Vec3.from_array(bones.at[0].set(0)))
-            return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(joints))
-
-        return jax.jit(lambda *at: (jax.grad(scalar, (0, 1))(*at), jax.jvp(scalar, at, at)))(
-            *inputs
-        )
-
-    for ours, plain in zip(
-        *map(jax.tree.leaves, map(derivatives, (kinematics.chain, kinematics.plain_chain))),
-        strict=True,
-    ):
-        assert np.allclose(ours, plain, rtol=1e-4, atol=2e-4)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +92,7 @@ def test_spline_matches_scipy(frames, spacing):
         np.arange(frames) / spacing
     )
     assert np.allclose(
-        bspline.evaluate(jnp.asarray(controls), frames, spacing), expected.T, atol=1e-6
+        bspline.evaluate(controls.T, np.arange(frames) / spacing), expected.T, atol=1e-6
     )
 
 
@@ -116,10 +105,13 @@ def test_masked_quantile_matches_numpy():
 
 def test_field_look_up_matches_scipy_and_grows_beyond_the_grid():
     rng = np.random.default_rng(6)
-    field = fields.Fields(rng.normal(size=(8, 8, 8)), np.array([1.0, 2, 3]), np.array([0.5, 1, 2]))
+    corner, spacing = np.array([[1.0, 2, 3], [0.5, 1, 2]])
+    field = fields.Fields(rng.normal(size=(8, 8, 8)), corner, spacing, np.zeros((3, 8)))
     cells = np.concatenate([rng.uniform(0, 7, (100, 3)), [[7, 7, 7], [0, 0, 0]]])
     expected = ndimage.map_coordinates(field.distances, cells.T, order=1)
     assert np.allclose(look_up(field, field.corners + cells * field.spacings), expected, atol=1e-5)
+    for_a_tpu = fields.by_products(field.distances[None], np.zeros(1, int), cells.T[None, None])
+    assert np.allclose(for_a_tpu, expected)
     beyond = look_up(field, field.corners[None] - [3, 4, 0])
     assert beyond == pytest.approx(field.distances[0, 0, 0] + 5, abs=1e-5)
 

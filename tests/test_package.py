@@ -4,12 +4,10 @@ import os
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import mpxjax
 from helpers import ROOT
-from mpxjax.runtime.programs import cached_trace
 
 LAYERS = [
     "geometry",
@@ -76,7 +74,7 @@ def test_the_command_uses_the_cores_that_it_is_allowed():
     script = """
 import os
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:3])
-from mpxjax.cli.runtime import start_runner
+from mpxjax.runtime.devices import start_runner
 assert start_runner().lanes == len(os.sched_getaffinity(0))
 """
     environment = {key: value for key, value in os.environ.items() if key != "JAX_NUM_CPU_DEVICES"}
@@ -89,22 +87,3 @@ assert start_runner().lanes == len(os.sched_getaffinity(0))
 def test_the_docstrings_example():
     outcome = doctest.testmod(mpxjax)
     assert outcome.attempted and not outcome.failed
-
-
-def test_a_trace_is_kept_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("MPXJAX_CACHE", str(tmp_path))
-    traces = []
-
-    def call(value):
-        def double(x):
-            traces.append(x)
-            return 2 * x
-
-        return cached_trace(double, "double", (value,))(value).tolist()
-
-    assert call(np.float32([1, 2])) == [2, 4] and call(np.float32([3, 4])) == [6, 8]
-    (stored,) = (tmp_path / "traces").iterdir()
-    assert len(traces) == 1
-    stored.write_bytes(stored.read_bytes()[:-9])
-    assert call(np.float32([5, 6])) == [10, 12] and call(np.float32([7])) == [14]
-    assert len(traces) == 3

@@ -5,11 +5,9 @@ import pytest
 
 import mpxjax
 import postures
-from helpers import degrees_between, remake, solve
-from mpxjax.evaluate import baseline, judge
-from mpxjax.motion import gaits
-from mpxjax.solve import padding
-from mpxjax.solve.windows import choose_windows
+from helpers import remake, solve
+from mpxjax.evaluate import judge
+from mpxjax.motion.copy import copy_root
 
 CORNERS = ("grid_h00_g00", "grid_h00_g07", "grid_h09_g00", "grid_h09_g07")
 
@@ -18,7 +16,7 @@ def judged(clip, body, stride=6):
     """The copy's series and the result's."""
     (result,) = solve([(clip, body)])
     assert result.status == "optimised"
-    study, copy = judge.study(clip, stride), baseline.copy_root(clip, body)
+    study, copy = judge.study(clip, stride), copy_root(clip, body)
     motions = (clip.rotations, copy), (result.rotations, result.root)
     return [judge.series(study, body, *motion, copy) for motion in motions]
 
@@ -59,36 +57,3 @@ def test_a_body_one_centimetre_taller_changes_little():
     run = mpxjax.demo_clip("run")
     (result,) = solve([(run, mpxjax.load_body("1.73m:65kg"))])
     assert result.quality["rot_dev_mean"] < 1 and 0.9 < result.quality["effort_ratio"] < 1.1
-
-
-def test_windows_join_without_a_seam(walk):
-    """A stride repeats every 33⅓ frames, so seams fall on every phase of it."""
-    long = gaits.generate(gaits.GAITS["walk"], walk.body, frames=380, fps=30)
-    clip = mpxjax.make_clip(long.rotations, long.root, 30, walk.body)
-    (result,) = solve([(clip, mpxjax.load_body("grid_h01_g06"))])
-    now, later = result.rotations[20:260, :23], result.rotations[120:360, :23]
-    assert result.quality["rot_dev_mean"] > 1.5 and degrees_between(now, later).mean() < 0.4
-    jerks = np.linalg.norm(np.diff(result.joints, 2, axis=0), axis=-1)
-    assert np.abs(jerks[20:260] - jerks[120:360]).max() < 0.004
-
-
-@pytest.mark.parametrize("is_local", [True, False])
-@pytest.mark.parametrize("knot_frames", [1, 2, 3, 5, 6, 12, 24])
-def test_windows_cover_every_frame_and_overlap(knot_frames, is_local):
-    for frames in (1, 2, 95, 96, 97, 1000, *np.random.default_rng(0).integers(1, 60_000, 40)):
-        windows = choose_windows(int(frames), knot_frames, is_local)
-        firsts = np.array(windows.starts(int(frames))) * knot_frames
-        ends = firsts + windows.frames * windows.stride
-        assert firsts[0] == 0 and ends[-1] >= frames and (ends[:-1] < frames).all()
-        assert (ends[:-1] - firsts[1:] >= 4 * knot_frames).all()
-
-
-def test_padded_lengths_are_few():
-    frames = np.arange(1, 5000)
-    for lengths, waste, first in (
-        (padding.padded_length, 2, [192, 384, 768, 1536]),
-        (padding.whole_tiles, 1.5, [48, 96, 144, 192]),
-    ):
-        padded = np.array([lengths(int(count)) for count in frames])
-        assert (padded >= frames).all() and (padded[96:] < waste * frames[96:]).all()
-        assert sorted(set(padded))[:4] == first

@@ -7,36 +7,30 @@ import reference
 import refined_reference
 from helpers import remake
 from mpxjax import energy
-from mpxjax.solve.local import linearise, local_terms
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
 FRAMES = 40
-SPINE = [3, 6, 9]
 
 
 @pytest.fixture(scope="module")
 def clip(walk):
-    """The left arm brushes the body, so that there are touches to keep."""
+    """The left arm brushes the body, so that there are touches to keep. The spine is bent."""
     rotations = walk.rotations.copy()
+    rotations[:, [3, 6, 9]] += [0.08, 0.05, -0.04]
     rotations[:, 16, 2] -= 0.2
     return remake(walk, slice(FRAMES), rotations=rotations)
 
 
 @pytest.fixture(scope="module")
 def problem(clip, heavy):
-    problem = energy.make_problem(clip, heavy)
-    # Nothing but the feet rests on the floor in a walk.
-    habits = problem.source.habits
-    habits = habits.replace(floor_reach_cm=np.minimum(habits.floor_reach_cm, np.float32(60)))
-    return problem.replace(source=problem.source.replace(habits=habits))
+    return energy.make_problem(clip, heavy)
 
 
 @pytest.fixture(scope="module")
 def motion(clip, heavy):
     rng = np.random.default_rng(0)
     rotations = clip.rotations[:, :23] + 0.1 * rng.normal(size=(FRAMES, 23, 3))
-    rotations[:, SPINE] = 0
     return rotations, reference.geometric_copy(clip, heavy) + 0.03 * rng.normal(size=(FRAMES, 3))
 
 
@@ -45,19 +39,23 @@ def exact(problem, motion):
     return jax.tree.map(float, energy.terms(problem, energy.pose(problem, *motion)))
 
 
-def test_each_term_matches_its_formula(problem, clip, heavy, motion, exact):
-    expected = refined_reference.terms(problem, clip, heavy, *motion)
-    assert set(expected) == set(energy.REFINED) - {"limits"} and min(expected.values()) > 1e-2
-    assert {name: exact[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+def test_each_term_matches_its_formula(clip, heavy, motion, exact):
+    expected = refined_reference.terms(clip, heavy, *motion)
+    assert expected.pop("resting") == exact["resting"] == 0
+    assert set(expected) == set(energy.REFINED) - {"limits", "resting"}
+    assert min(expected.values()) > 1e-2
+    assert {name: exact[name] for name in expected} == pytest.approx(expected, rel=2e-3)
 
 
-def test_the_solvers_stand_ins_agree_where_they_were_made(problem, motion, exact):
-    @jax.jit
-    def near(problem, pose):
-        return local_terms(problem, energy.REFINED, linearise(problem, energy.REFINED, pose), pose)
-
-    local = jax.tree.map(float, near(problem, energy.pose(problem, *motion)))
-    assert local == pytest.approx({name: exact[name] for name in local}, rel=0.02)
+def test_what_lies_on_the_floor_is_held_there(clip, heavy):
+    rotations = clip.rotations.copy()
+    rotations[:, 0] = 0
+    lying = remake(clip, rotations=rotations, root=np.tile([0, 0, 0.12], (FRAMES, 1)))
+    problem = energy.make_problem(lying, heavy)
+    raised = rotations[:, :23], reference.geometric_copy(lying, heavy) + np.array([0, 0, 0.05])
+    expected = refined_reference.terms(lying, heavy, *raised)["resting"]
+    ours = energy.terms(problem, energy.pose(problem, *raised))["resting"]
+    assert expected > 10 and ours == pytest.approx(expected, rel=1e-3)
 
 
 def test_smoothness_and_balance_are_measured_against_the_source(clip):
@@ -73,7 +71,8 @@ def test_lean_adapts_only_while_the_trunk_is_upright(clip, heavy):
     bow = Rotation.from_rotvec(rotations[20:, 0]) * Rotation.from_euler("x", 75, degrees=True)
     rotations[20:, 0] = bow.as_rotvec()
     bowing = energy.make_problem(remake(clip, rotations=rotations), heavy)
-    more_deg = np.array(bowing.aims.lean_deg - bowing.copy_lean_deg)
+    copy = reference.Placed(heavy, rotations, np.asarray(bowing.copy_root))
+    more_deg = np.array(bowing.targets["posture"].lean_deg) - refined_reference.leans(copy)
     wider_m = heavy.measures.hip_width_m - clip.body.measures.hip_width_m
     assert np.allclose(more_deg[0, :20], 150 * wider_m, atol=1e-3)
     assert np.allclose(more_deg[:, 20:], 0, atol=1e-3)

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy import optimize
 from scipy.spatial.transform import Rotation
@@ -8,17 +9,17 @@ import mpxjax
 import reference
 from helpers import degrees_between, remake, solve, turn_world, with_t_pose
 from mpxjax import energy
+from mpxjax.energy.preparation import prepare, study
+from mpxjax.energy.presets import TERMS
+from mpxjax.jobs import attempts
 from mpxjax.motion import gaits
-from mpxjax.solve import descent, engine, padding, program
+from mpxjax.runtime.devices import shared_runner
 from mpxjax.solve.adam import Adam
-from mpxjax.solve.knots import pose_of
-from mpxjax.solve.runner import Runner, compiler_options
-from mpxjax.solve.windows import Windows
 
 BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h08_g07", "grid_h09_g00")
 
 
-@pytest.fixture(scope="module", params=["refined", "paper"])
+@pytest.fixture(scope="module", params=["refined", pytest.param("paper", marks=pytest.mark.slow)])
 def preset(request):
     return request.param
 
@@ -69,6 +70,7 @@ def test_lean_follows_hip_width_while_the_gait_is_kept(results, walk):
     assert np.polyfit(widths, gains, 1)[0] == pytest.approx(150, abs=5)
 
 
+@pytest.mark.slow
 def test_planted_feet_hold_on_the_smallest_and_the_tallest(walk):
     support = walk.support
     for result in solve([(walk, mpxjax.load_body(name)) for name in BODIES[::3]], "paper"):
@@ -79,53 +81,53 @@ def test_planted_feet_hold_on_the_smallest_and_the_tallest(walk):
         assert np.array_equal(result.rotations[:, 23:], walk.rotations[:, 23:])
 
 
-def problem_of(clip, body):
-    """One tile long, from programs that the solver has compiled already."""
-    runner = Runner((jax.devices()[0],))
-    source = engine.analyse_clip(clip, padding.pad(clip.take), runner)
-    problem = runner.run(program.prepare, runner.stack([(source, body.geometry)]), (150.0, 65.0))[0]
-    return Windows(48, 1, 3, 0).cut(problem, 0).replace(geometry=body.geometry)
-
-
-class ExactAdam(Adam):
-    def energy_near(self, problem, weights, around):
-        return lambda knots: energy.total(problem, pose_of(problem, knots), weights)
-
-
-def test_the_sparse_solve_ends_near_the_exact_one(walk):
+@pytest.mark.slow
+def test_the_linearised_solve_ends_near_plain_adam_on_the_exact_energy(walk):
     clip, body = remake(walk, slice(40)), mpxjax.load_body("grid_h01_g06")
+    adam = optax.adam(optax.cosine_decay_schedule(5e-3, 400))
 
-    def exact_solve(problem, schedule):
-        state = descent.descend(
-            problem, descent.start(problem, schedule), energy.PAPER, schedule, 40
-        )
-        return energy.total(problem, pose_of(problem, state.knots))
+    @jax.jit
+    def exact_solve(problem):
+        def loss(controls):
+            return energy.total(problem, energy.spline_pose(problem, controls))
 
-    run = jax.jit(exact_solve, compiler_options=compiler_options("cpu"))
-    (sparse,) = solve([(clip, body)], "paper")
-    terms = reference.terms_and_quality(clip, body, sparse.rotations, sparse.root)[0]
+        def step(carry, _):
+            value, gradient = jax.value_and_grad(loss)(carry[0])
+            update, state = adam.update(gradient, carry[1])
+            return (optax.apply_updates(carry[0], update), state), value
+
+        zero = energy.zero_controls(problem)
+        return jax.lax.scan(step, (zero, adam.init(zero)), length=400)[1][-1]
+
+    (ours,) = solve([(clip, body)], "paper")
+    terms = reference.terms_and_quality(clip, body, ours.rotations, ours.root)[0]
     total = sum(weight * terms[name] for name, weight in energy.PAPER.items())
-    assert total < 1.1 * run(problem_of(clip, body), ExactAdam())
+    with jax.numpy_dtype_promotion("standard"):
+        assert total < 1.1 * exact_solve(energy.make_problem(clip, body))
 
 
-def test_padding_does_not_change_a_result(short, heavy, plain, preset, monkeypatch):
-    monkeypatch.setattr(padding, "padded_length", lambda frames: 384)
-    (padded,) = solve([(short, heavy)], preset)
-    assert_alike(padded.rotations, padded.root, plain)
+@pytest.mark.slow
+def test_optimise_gives_retargets_motion_under_the_callers_jit_and_vmap(walk):
+    clip, bodies = with_t_pose(remake(walk, slice(80))), list(map(mpxjax.load_body, BODIES[1:3]))
+    source = study(clip, TERMS.values(), shared_runner())
+    problems = [prepare(source, b.geometry, TERMS.values(), (150, 65)).problem for b in bodies]
+
+    def joints(problem):
+        solution = mpxjax.optimise(problem)
+        return energy.joint_positions(problem, solution.pose), solution.converged
+
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *problems)
+    found, converged = jax.jit(jax.vmap(joints))(stacked)
+    assert converged.tolist() == [True, True]
+    for ours, result in zip(found, mpxjax.retarget_all([clip], bodies), strict=True):
+        assert result.quality["rot_dev_mean"] > 1
+        assert np.linalg.norm(np.array(ours[:, :22]) - result.joints, axis=-1).mean() < 0.002
 
 
 def test_a_result_does_not_depend_on_its_company(short, heavy, plain, preset):
     other = mpxjax.load_body("grid_h00_g00")
     result = solve([(short, other), (remake(short, slice(20)), other), (short, heavy)], preset)[2]
     assert np.array_equal(result.rotations, plain.rotations)
-
-
-def test_batches_over_two_devices_give_the_same_results(walk, short, monkeypatch):
-    monkeypatch.setattr(Runner, "capacity", lambda self, frames: 4 if self.devices[1:] else 1)
-    pairs = [(clip, mpxjax.load_body(name)) for name in BODIES[:3] for clip in (short, walk)]
-    batched = solve(pairs, runner=Runner(tuple(jax.devices())))
-    for ours, alone in zip(batched, solve(pairs), strict=True):
-        assert_alike(ours.rotations, ours.root, alone)
 
 
 def test_a_t_pose_passes_through_and_changes_nothing(short, heavy, plain, preset):
@@ -207,19 +209,22 @@ def test_the_performers_own_body_gives_the_source(short, heavy):
 def test_a_failure_is_retried_and_then_falls_back(
     spoil, failures, status, short, heavy, preset, monkeypatch
 ):
-    schedules, real = [], engine.attempt
+    schedules, real_solve, real_quality = [], attempts.solve, attempts.quality
 
-    def failing(batch, method, schedule, runner):
+    def counted(problem, weights, schedule, tiler):
         schedules.append(schedule)
-        (outcomes,) = jax.tree.map(np.array, real(batch, method, schedule, runner))
-        if len(schedules) <= failures:
-            outcomes.quality["pen_max"][1] = spoil
-        return [outcomes]
+        return real_solve(problem, weights, schedule, tiler)
 
-    monkeypatch.setattr(engine, "attempt", failing)
+    def spoiled(*arguments):
+        return real_quality(*arguments) | (
+            {"pen_max": spoil} if 0 < len(schedules) <= failures else {}
+        )
+
+    monkeypatch.setattr(attempts, "solve", counted)
+    monkeypatch.setattr(attempts, "quality", spoiled)
     (result,) = solve([(short, heavy)], preset)
     assert len(schedules) == 2 and schedules[1].step_size == schedules[0].step_size / 2
-    assert preset != "paper" or schedules == [Adam(400, 5e-3), Adam(800, 2.5e-3, 0.7)]
+    assert preset != "paper" or schedules == [Adam(40, 5e-3), Adam(80, 2.5e-3)]
     assert result.status == status and bool(result.quality) == (status == "optimised")
     assert np.array_equal(result.rotations, short.rotations) == (status == "copy")
     assert np.allclose(result.root, reference.geometric_copy(short, heavy), atol=1e-5) == (
@@ -227,6 +232,7 @@ def test_a_failure_is_retried_and_then_falls_back(
     )
 
 
+@pytest.mark.slow
 def test_either_solver_suits_either_preset(short, heavy, plain, preset):
     other = {"refined": "adam", "paper": "lbfgs"}[preset]
     (result,) = solve([(short, heavy)], preset, solver=other)

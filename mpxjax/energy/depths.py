@@ -1,26 +1,26 @@
-"""The exact depth of each pair of rigid blocks, with no look-up for those that are clearly apart."""
+"""The exact depth of each pair of rigid blocks, with no look-up where they are clearly apart."""
 
 import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.overlap import Probes
 from mpxjax.energy.tiles import Constant
 from mpxjax.geometry import fields, vectors
-from mpxjax.geometry.arrays import materialise, relu
+from mpxjax.geometry.arrays import Values, materialise, relu
 from mpxjax.motion.copy import Joints
 
 _PROBES_AT_ONCE = 4
 
-_Search = tuple[Int[Array, ""], Float[Array, "probe frame"]]
+_Search = tuple[Int[Values, ""], Float[Values, "probe frame"]]
 
 
 def excess_depths(
     geometry: BodyGeometry, joints: Joints, least_cm: Constant
-) -> Float[Array, "pair frame"]:
+) -> Float[Values, "pair frame"]:
     """A stage: by how much each pair, in either direction, is deeper than `least_cm`.
 
     The near probes are sorted to the front, and a loop stops after them. Unlike a `cond` for each,
@@ -36,16 +36,16 @@ def excess_depths(
         found = probes[chosen].depths_cm().max(1)
         return first + _PROBES_AT_ONCE, jax.lax.dynamic_update_slice_in_dim(depths, found, first, 0)
 
-    start = jnp.zeros((), int), jnp.zeros((len(order), joints.shape[-1]), joints.dtype)
+    start: _Search = jnp.zeros((), int), jnp.zeros((len(order), joints.shape[-1]), joints.dtype)
     _, depths = jax.lax.while_loop(lambda search: search[0] < near.sum(), look_up, start)
-    unsorted = depths[jnp.argsort(order[: len(near)])]
+    unsorted = depths[jnp.argsort(order[:-_PROBES_AT_ONCE])]
     return relu(jnp.maximum(*jnp.split(unsorted, 2)) - least_cm.value[:, None])
 
 
-def _boxes_meet(probes: Probes, least_cm: Array) -> Bool[Array, "probe frame"]:
+def _boxes_meet(probes: Probes, least_cm: Values) -> Bool[Values, "probe frame"]:
     """False where one of six axes parts the box of a mover's points from its obstacle's core."""
 
-    def centre_and_half(low: Array, high: Array) -> tuple[Array, Array]:
+    def centre_and_half(low: Values, high: Values) -> tuple[Values, Values]:
         return materialise(((high + low)[..., None] / 2, (high - low)[..., None] / 2))
 
     points, (movers, obstacles) = probes.geometry.query_points_cm, probes.solids.T
@@ -55,8 +55,8 @@ def _boxes_meet(probes: Probes, least_cm: Array) -> Bool[Array, "probe frame"]:
     )
     relative = probes.relative
     gap = materialise(vectors.apply(relative, centre) - core_centre)
-    in_obstacle = abs(gap) <= core_half + vectors.rotate(abs(relative), half)
-    in_mover = abs(vectors.unrotate(relative, gap)) <= half + vectors.unrotate(
-        abs(relative), core_half
+    in_obstacle = jnp.abs(gap) <= core_half + vectors.rotate(jnp.abs(relative), half)
+    in_mover = jnp.abs(vectors.unrotate(relative, gap)) <= half + vectors.unrotate(
+        jnp.abs(relative), core_half
     )
     return functools.reduce(jnp.logical_and, vectors.components(in_obstacle & in_mover))

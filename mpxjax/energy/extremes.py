@@ -42,7 +42,7 @@ def pick_by_product(points: Values, chosen: Values) -> Values:
     return product("igfp,ipk->igkf", picks, points)
 
 
-def _by_gather(points: Array, chosen: Array) -> Array:
+def _by_gather(points: Array, chosen: Array) -> Values:
     starts = jnp.arange(0, points.size, points[0].size, dtype=chosen.dtype)[:, None, None, None]
     index = starts + 3 * chosen[:, :, None] + jnp.arange(3, dtype=chosen.dtype)[None, None, :, None]
     return read_flat(points, index)

@@ -39,13 +39,13 @@ class Footwork(Node):
     """The skin point that grips until the next frame. It travels from heel to toe in a step."""
 
 
-def _foot_points_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "foot point 3 frame"]:
+def _foot_points_cm(geometry: BodyGeometry, joints: Joints) -> Float[Values, "foot point 3 frame"]:
     return skin_points(geometry, joints, geometry.skeleton.blocks_named("foot"), slice(None))
 
 
 def stillest_points(
     geometry: BodyGeometry, joints: Joints, other: Joints, pace: Float[Array, ""]
-) -> tuple[Array, Array, Array]:
+) -> tuple[Values, Values, Values]:
     """A stage: each foot's height, and the speed and index of its sole's stillest point."""
     scale = _REFERENCE_LEG_M / geometry.measures.leg_m
     heights = scale * _foot_points_cm(geometry, joints)[:, :, 2]
@@ -82,7 +82,7 @@ def find_footwork(source: Source) -> Footwork:
 
 def read_feet(
     geometry: BodyGeometry, joints: Joints, points: Int[Array, "foot which frame"]
-) -> tuple[Float[Array, "foot frame"], Float[Array, "foot which 3 frame"]]:
+) -> tuple[Float[Values, "foot frame"], Float[Array, "foot which 3 frame"]]:
     """A stage: each foot's height, and where some of its points are."""
     feet = _foot_points_cm(geometry, joints)
     is_chosen = (

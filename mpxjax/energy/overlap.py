@@ -89,12 +89,12 @@ class Probes:
         return Linearised(values, wrenches(pose, *world), between)
 
     def _straightened(self, places_cm: Places) -> Places:
-        """Where places in the trunk's frame would be if the spine were at rest: skinning, undone."""
+        """Where places in the trunk's frame would be with the spine at rest: skinning, undone."""
         skin, spine = self.geometry.skin, self.geometry.skeleton.spine.tolist()
         links = jnp.array([0, *spine])
         frames = vectors.seen_from(rows(self.joints, links), self.joints[spine[0]][None])
         rest = (skin.joints_cm[links] - skin.joints_cm[spine[0]][None])[:, :, None]
-        frames = materialise(frames.at[:, :, 3].add(rest))
+        frames = materialise(jnp.asarray(frames).at[:, :, 3].add(rest))
         levels = [vectors.apply(frame[None, None], places_cm) for frame in frames]
         levels[1] = places_cm
         height, straight = levels[len(levels) // 2][:, :, REST_UP, None], levels[0]
@@ -119,7 +119,7 @@ def excess_depth(
     deepest points in each frame. Points still outside are kept too: they are about to touch.
     """
 
-    def deepest(geometry: BodyGeometry, joints: Joints) -> Array:
+    def deepest(geometry: BodyGeometry, joints: Joints) -> Values:
         depths_cm = Probes.all(geometry, joints, on_skin).depths_cm()
         return depths_cm if groups == QUERY_POINTS else greatest_of_groups(depths_cm, groups)
 

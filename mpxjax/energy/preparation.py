@@ -1,4 +1,4 @@
-"""From a clip and a body to a `Problem`: each term studies the source, then prepares its targets."""
+"""From a clip and a body to a `Problem`: each term studies the source, and sets its targets."""
 
 from collections.abc import Iterable, Iterator
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from mpxjax._pytree import Node
 from mpxjax.energy.problem import Pose, Problem
@@ -79,7 +79,7 @@ def torques(moments: vectors.Vectors) -> Float[Values, "*item 6 frame"]:
     return jnp.concatenate([moments, jnp.zeros_like(moments)], axis=-2)
 
 
-def moved_by(problem: Problem, joints: Int[Values, "group"]) -> Float[Values, "group joint+1"]:
+def moved_by(problem: Problem, joints: Int[Values, "group"]) -> Float[Array, "group joint+1"]:
     """For what those joints carry, as the world sees it."""
     lineage = np.pad(problem.geometry.skeleton.lineage, ((0, 0), (0, 1)), constant_values=1)
     return jnp.asarray(lineage, problem.root_cm.dtype)[joints]

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.extremes import greatest_of_groups, greatest_with_index, pick
@@ -10,7 +10,7 @@ from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.quantity import Linearised, Quantity, moved_by, wrenches
 from mpxjax.energy.tiles import Tiler
 from mpxjax.geometry import vectors
-from mpxjax.geometry.arrays import materialise, product, rows
+from mpxjax.geometry.arrays import Values, materialise, product, rows
 from mpxjax.motion.copy import Joints
 
 _TOUCHING_CM, _HELD_CM, _RELEASE = 2.2, 0.8, 4.0
@@ -22,18 +22,18 @@ def reach_cm(gap_cm: Array) -> Array:
 
 
 def skin_points(
-    geometry: BodyGeometry, joints: Joints, blocks: Int[np.ndarray, "block"], axes: slice
-) -> Float[Array, "block point axis frame"]:
+    geometry: BodyGeometry, joints: Joints, blocks: np.ndarray | slice, axes: slice
+) -> Float[Values, "block point axis frame"]:
     """Some world coordinates of the blocks' points. Linear blend skinning is one matrix product."""
     skin = geometry.skin
     return materialise(product("bpjk,jakf->bpaf", skin.blend[blocks], joints[:, axes]))
 
 
-def _heights_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "block point frame"]:
+def _heights_cm(geometry: BodyGeometry, joints: Joints) -> Float[Values, "block point frame"]:
     return skin_points(geometry, joints, slice(None), slice(2, 3))[:, :, 0]
 
 
-def lowest_of_halves(geometry: BodyGeometry, joints: Joints) -> Float[Array, "block half frame"]:
+def lowest_of_halves(geometry: BodyGeometry, joints: Joints) -> Float[Values, "block half frame"]:
     """A stage: the height of the lowest point of each half of each block."""
     return -greatest_of_groups(-_heights_cm(geometry, joints), 2)
 

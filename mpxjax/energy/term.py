@@ -35,7 +35,7 @@ class Residual(NamedTuple):
         weights = jnp.broadcast_to(self.weights, self.values.shape)
         squares = (relu(values) if self.one_sided else values) ** 2
         by_frame = (timeline.throughout(weights, self.order) * squares).sum(range(values.ndim - 1))
-        return timeline.mean(by_frame, self.order)
+        return jnp.asarray(timeline.mean(by_frame, self.order))
 
 
 Residuals = Iterator[Residual]
@@ -88,7 +88,7 @@ def sums(residual: Residual, frames: Float[Values, "frame"]) -> Float[Array, "2 
 
 
 def term(*reads: Quantity, **options: Any) -> Callable[[Callable[..., Residuals]], Term]:
-    """Makes a `Term` of a function that yields residuals, with that function's name and docstring."""
+    """Makes a `Term` of a function that yields residuals, with its name and docstring."""
 
     def decorate(residuals: Callable[..., Residuals]) -> Term:
         made = Term(residuals.__name__, residuals, reads, **options)

@@ -40,7 +40,7 @@ class Timeline(Node):
     @property
     def first(self) -> Int[Values, ""]:
         """The first real frame."""
-        return self.mask.argmax()
+        return namespace(self.mask).argmax(self.mask)
 
     @property
     def real_frames(self) -> Int[Values, ""]:

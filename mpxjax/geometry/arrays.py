@@ -57,7 +57,7 @@ def product(subscripts: str, *factors: Values) -> Values:
 
 def short_sum(array: Values, axis: int) -> Values:
     """A sum written out, which fuses into one vectorised kernel where a reduction would not."""
-    before = (slice(None),) * (axis % array.ndim)
+    before: tuple[Any, ...] = (slice(None),) * (axis % array.ndim)
     return functools.reduce(operator.add, (array[*before, k] for k in range(array.shape[axis])))
 
 

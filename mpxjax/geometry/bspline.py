@@ -15,7 +15,7 @@ def control_count(frames: int, spacing: int) -> int:
 def evaluate(
     controls: Float[Values, "control curve"], knots: Float[Values, "frame"]
 ) -> Float[Values, "curve frame"]:
-    """Samples each curve at times that are counted in knots. Control point k peaks at knot k − 1."""
+    """Samples each curve at times counted in knots. Control point k peaks at knot k − 1."""
     xp = namespace(controls, knots)
     span = xp.floor(knots).clip(0, len(controls) - 1 - _OVERHANG)
     t = (knots - span)[:, None].astype(controls.dtype)

@@ -13,7 +13,7 @@ from mpxjax.geometry.arrays import Values, materialise, namespace, product
 _MOST_PANEL_ROWS = 12
 
 
-def inverse_cholesky(matrices: Float[Array, "batch row row"]) -> Float[Array, "batch row row"]:
+def inverse_cholesky(matrices: Float[Values, "batch row row"]) -> Float[Array, "batch row row"]:
     """L⁻¹ for each positive definite L Lᵀ. It finds Lᵀ and L⁻¹ a panel of rows at a time."""
     size = matrices.shape[-1]
     panel = max(rows for rows in range(1, _MOST_PANEL_ROWS + 1) if size % rows == 0)
@@ -22,7 +22,7 @@ def inverse_cholesky(matrices: Float[Array, "batch row row"]) -> Float[Array, "b
 
     def eliminate(done: Array, first: Array) -> tuple[Array, None]:
         above = materialise(jax.lax.dynamic_slice_in_dim(done, first, panel, axis=2).mT)
-        rows = jax.lax.dynamic_slice_in_dim(both, first, panel, axis=1)
+        rows: Values = jax.lax.dynamic_slice_in_dim(both, first, panel, axis=1)
         rows -= product("bij,bjc->bic", above, done)
         corner = _small_inverse_cholesky(jax.lax.dynamic_slice_in_dim(rows, first, panel, axis=2))
         rows = product("bij,bjc->bic", corner, rows)

@@ -30,7 +30,7 @@ def log(rotations: Quaternions) -> Vectors:
     small = square < _SMALL_SQUARE
     sine = xp.sqrt(xp.where(small, 1.0, square))
     # The half-angle identity needs only arctan, which is cheaper than arctan2.
-    scale = xp.where(small, 2 + square / 3, 4 * xp.arctan(sine / (1 + abs(w))) / sine)
+    scale = xp.where(small, 2 + square / 3, 4 * xp.arctan(sine / (1 + xp.abs(w))) / sine)
     return vector * materialise(xp.where(w < 0, -scale, scale))[..., None, :]
 
 
@@ -85,7 +85,7 @@ def mean(rotations: Float[Values, "item 4 frame"], weights: Float[Values, "frame
 
 
 def exp_jacobian(vectors: Vectors) -> Matrices:
-    """The spin, in the rotated frame, for a change of the vector. It is a series, good to 2% at π."""
+    """The spin, in the rotated frame, for a change of the vector. The series is good to 2% at π."""
     square = dot(vectors, vectors)
     first = 1 / 2 - square * (1 / 24 - square * (1 / 720 - square / 40320))
     return _quadratic(vectors, -first, 1 / 6 - square * (1 / 120 - square / 5040))

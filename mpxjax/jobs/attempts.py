@@ -37,7 +37,7 @@ def retargeted(source: Source, body: Body, method: Method) -> Result:
     for _ in range(2):
         pose = solve(problem, method.weights, schedule, tiler).pose
         after = _figures(copy, pose)
-        is_finite = np.isfinite([pose.joints.sum(), *after.values()]).all()
+        is_finite = np.isfinite(pose.joints.sum() + sum(after.values()))
         if is_finite and after["pen_max"] <= before["pen_max"] + _slack_cm(method):
             return Result(source.clip, body, "optimised", *_motion(copy, pose), after, before)
         stricter = Constant(problem.targets["penetration"].value - _RETRY_MARGIN_CM)
@@ -83,7 +83,10 @@ def _motion(copy: Copy, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
     """A result's rotations and joints. Corrections apply in float64, and a zero changes no bit."""
     turns = np.asarray(pose.corrections_rad, np.float64)
     local = rotations.log(rotations.multiply(copy.problem.rotations, rotations.exp(turns)))
-    rotvecs, changed = np.array(copy.source.clip.rotations), turns.any(1).T[..., None]
+    rotvecs, changed = (
+        np.array(copy.source.clip.rotations),
+        np.expand_dims(turns.any(1).T, -1),
+    )
     np.copyto(rotvecs[:, : len(turns)], local.transpose(2, 0, 1), where=changed)
     joints_cm = vectors.origins(pose.joints).transpose(2, 0, 1).astype(np.float64)
     return rotvecs, joints_cm[:, :BODY_JOINTS] / CM_PER_M + copy.problem.origin_m.value

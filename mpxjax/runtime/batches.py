@@ -95,7 +95,7 @@ class BatchRunner(Runner):
                 request.result.set_exception(error)
             return
         for place, request in enumerate(batch):
-            request.result.set_result(structure.unflatten(leaf[place] for leaf in leaves))
+            request.result.set_result(jax.tree.unflatten(structure, [x[place] for x in leaves]))
 
     def _execute(self, stage: FlatStage, batch: list[_Request]) -> Any:
         small, large = (len(self._devices) * -(-self.batch // part) for part in (_SMALL_BATCH, 1))

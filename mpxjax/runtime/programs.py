@@ -24,10 +24,12 @@ from mpxjax.io.files import whole_file
 
 _LAYERS = ("geometry", "body", "motion", "energy", "energy/terms", "solve", "runtime")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     # The first pass drops the barriers of `materialise`. The second splits a kernel over cores that
     # have tiles of their own.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_disable_hlo_passes": (
+        "cse_barrier_expander,cpu-parallel-task-assigner,tree_reduction_rewriter"
+    ),
     "xla_cpu_enable_fast_min_max": True,
     "xla_cpu_multi_thread_eigen": False,
     # The older emitters vectorise gathers, and compile sooner.
@@ -35,10 +37,6 @@ _CPU_OPTIONS = {
     # The library kernels are up to fifty times slower on short sums.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
-import json
-
-_CPU_OPTIONS |= json.loads(os.environ.get("XO", "{}"))
-
 _programs: dict[Hashable, jax.stages.Compiled] = {}
 _locks: dict[Hashable, threading.Lock] = {}
 
@@ -46,7 +44,7 @@ _locks: dict[Hashable, threading.Lock] = {}
 def compiled(
     key: Hashable, function: Callable[..., Any], arguments: Any, devices: Sequence[jax.Device]
 ) -> jax.stages.Compiled:
-    """`function` for such arguments. Equal keys, and equal texts of keys, must mean equal programs."""
+    """`function` for such arguments. Keys with equal texts must mean equal programs."""
     if key not in _programs:
         with _locks.setdefault(key, threading.Lock()):  # Two threads must not compile one program.
             if key not in _programs:
@@ -57,25 +55,20 @@ def compiled(
 def _load_or_compile(
     key: str, function: Callable[..., Any], arguments: Any, devices: Sequence[jax.Device]
 ) -> jax.stages.Compiled:
-    name = hashlib.sha256(
-        f"{key} {_machine(devices[0])}".encode()
-        + code_digest(*_LAYERS)
-        + str(
-            [os.environ.get(k) for k in ["XO", "CB", "ACT", "RO", "MEM", "STEPS", "DBG"]]
-        ).encode()
-    )
+    name = hashlib.sha256(f"{key} {_machine(devices[0])}".encode() + code_digest(*_LAYERS))
     path = cache_folder() / "executables" / name.hexdigest()[:32]
     with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
         stored = path.read_bytes()
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum == hashlib.sha256(content).digest():
+            code, inputs, outputs = pickle.loads(content)
             return serialize_executable.deserialize_and_load(
-                *pickle.loads(content), devices[0].client, devices
+                code, inputs, outputs, devices[0].client, devices
             )
-    options = _cpu_options() if devices[0].platform == "cpu" else {}
+    options = _cpu_options(devices[0]) if devices[0].platform == "cpu" else {}
     with jax.enable_x64(False):
         program = jax.jit(function).lower(*arguments).compile(options)
-    # A read-only or full cache must not stop the work.
+    # Neither a read-only or full cache, nor a program that cannot be stored, stops the work.
     with contextlib.suppress(OSError, ValueError, AttributeError, jax.errors.JaxRuntimeError):
         content = pickle.dumps(serialize_executable.serialize(program))
         with whole_file(path) as stream:
@@ -92,5 +85,12 @@ def _machine(device: jax.Device) -> str:
     return f"{versions} {processor} {backend}"
 
 
-def _cpu_options() -> dict[str, Any]:
-    return _CPU_OPTIONS
+@functools.cache
+def _cpu_options(device: jax.Device) -> dict[str, Any]:
+    """Those that this version of XLA knows. Each is for speed alone."""
+    nothing, known = jax.jit(lambda x: x).lower(jax.device_put(0, device)), {}
+    for name, value in _CPU_OPTIONS.items():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            nothing.compile({name: value})
+            known[name] = value
+    return known

@@ -32,7 +32,7 @@ class Adam(Schedule):
 
         def take_step(carry: tuple[jax.Array, Any], _: None) -> tuple[tuple[jax.Array, Any], None]:
             step, before = carry
-            _, gradient = energy_and_gradient(local, basis, step, state)
+            gradient = energy_and_gradient(local, basis, step, state)[1]
             with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
                 update, after = adam.update(gradient, before)
                 size = self.step_size * decay(before.count / (self.runs * self.steps_per_run))

@@ -46,12 +46,12 @@ class Schedule(Node, abc.ABC):
         """Takes one run of steps from the pose of `local`."""
 
 
-def sample(basis: Float[Array, "control frame"], controls: Unknowns) -> Corrections:
+def sample(basis: Float[Values, "control frame"], controls: Unknowns) -> Corrections:
     return product("uc,cf->uf", materialise(controls.T), basis).reshape(-1, 3, basis.shape[1])
 
 
 def energy_and_gradient(
-    local: Linearisation, basis: Float[Array, "control frame"], step: Unknowns, state: State
+    local: Linearisation, basis: Float[Values, "control frame"], step: Unknowns, state: State
 ) -> tuple[Float[Array, ""], Unknowns]:
     value, by_frame = local.energy_and_gradient(sample(basis, step), state.elsewhere)
     return value, materialise(
@@ -59,8 +59,8 @@ def energy_and_gradient(
     ).T
 
 
-Sums = dict[str, Float[Values, "2 2 row"]]
-"""For each term of means over the clip, its `sums` over the frames that a tile owns, and over all."""
+Sums = dict[str, Float[Array, "2 2 row"]]
+"""For each term of means over the clip, its `sums` over a tile's own frames, and over all."""
 
 
 def descend(
@@ -90,7 +90,7 @@ def descend(
             )
         return after, found
 
-    def goes_on(carry: tuple[State, Sums]) -> Array:
+    def goes_on(carry: tuple[State, Sums]) -> Values:
         return ~carry[0].converged & (carry[0].runs < last_run)
 
     none = {

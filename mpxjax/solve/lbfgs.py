@@ -1,6 +1,5 @@
 """Damped Gauss-Newton runs. Each is L-BFGS, in the coordinates that the preconditioner gives."""
 
-import os
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,8 +14,7 @@ from mpxjax.solve.linearisation import Linearisation
 from mpxjax.solve.preconditioner import gauss_newton_blocks
 from mpxjax.solve.tiling import Tile, Unknowns
 
-_MEMORY = int(os.environ.get("MEM", 4))
-_BACKTRACK = 0.3
+_MEMORY, _BACKTRACK = 2, 0.3
 
 
 class _Search(NamedTuple):
@@ -31,14 +29,14 @@ class _Search(NamedTuple):
 class Lbfgs(Schedule):
     """It stops when the energy settles."""
 
-    runs: int = int(os.environ.get("RUNS", 8))
-    step_size: float = float(os.environ.get("SS", 1.0))
-    tolerance: float = float(os.environ.get("TOL", 0.1))
+    runs: int = 8
+    step_size: float = 0.85
+    tolerance: float = 0.15
     """It stops when a run gains less than this share of the energy."""
-    damping: float = float(os.environ.get("DAMP", 30))
+    damping: float = 70.0
     """The energy of a step of one radian, which keeps a run where its linearisation holds."""
 
-    steps_per_run = int(os.environ.get("STEPS", 10))
+    steps_per_run = 10
 
     def gentler(self) -> Self:
         return type(self)(2 * self.runs, self.step_size / 2, self.tolerance / 2, 2 * self.damping)
@@ -82,8 +80,6 @@ class Lbfgs(Schedule):
         first = _Search(zero, jnp.full((), np.inf, zero.dtype), zero, optimiser.init(zero))
         with jax.named_scope("steps"):
             last, values = jax.lax.scan(try_step, first, length=self.steps_per_run)
-        if os.environ.get("DBG"):
-            jax.debug.print("{} {}", state.runs, values)
         converged = values[0] - last.energy <= self.tolerance * last.energy
         return state.replace(
             controls=state.controls + times(scales * last.point, factors), converged=converged

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from mpxjax.body.geometry import CM_PER_M
 from mpxjax.energy.posing import corrected
@@ -53,7 +53,7 @@ class Linearisation:
             q: slice(end - len(moved_by[q]), end) for q, end in zip(moved_by, ends, strict=True)
         }
 
-    def values(self, step: Corrections) -> dict[Quantity, Array]:
+    def values(self, step: Corrections) -> dict[Quantity, Values]:
         """Each quantity after a step."""
         twists = product(
             "gj,jkf->gkf", self._moved_by, short_sum(self.twists * step[:, :, None], 1)
@@ -80,9 +80,9 @@ class Linearisation:
         return sum(own, short_sum(self.twists * on_joints[:, None], 2))
 
     def energy_and_gradient(
-        self, step: Corrections, elsewhere: Mapping[str, Array]
+        self, step: Corrections, elsewhere: Mapping[str, Values]
     ) -> tuple[Float[Array, ""], Corrections]:
-        def energy(values: list[Array]) -> Array:
+        def energy(values: list[Values]) -> ArrayLike:
             of = dict(zip(self.quantities, values, strict=True))
             return sum(
                 weight

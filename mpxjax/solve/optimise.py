@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 
 import jax
+import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Bool
 
@@ -82,13 +83,14 @@ class Descent:
         self._tiling = Tiling(problem.timeline)
         targets = {name: problem.targets[name] for name in weights}
         self._tiles = self._tiling.tiles(problem.replace(targets=targets))
+        self._originals = self._tiling.originals(self._tiles)
         count, unknowns = len(self._tiles.owned), 3 * (len(problem.rotations) + 1)
         self.start = State(
             controls=xp.zeros((count, CONTROLS, unknowns)),
             tied=xp.zeros((count, CONTROLS, unknowns)),
             moments=xp.zeros((count, 2, CONTROLS, unknowns)),
             runs=xp.zeros(count, dtype=int),
-            converged=~self._tiles.owned.any(1),
+            converged=~self._tiles.owned.any(1) | (self._originals != np.arange(count)),
             elsewhere={t.name: xp.zeros((count, t.clip_means)) for t in terms if t.clip_means},
         )
 
@@ -111,7 +113,7 @@ class Descent:
         )
 
     def pose(self, state: State) -> Pose:
-        corrections = self._tiling.join(state.tied).reshape(
+        corrections = self._tiling.join(state.tied[self._originals]).reshape(
             -1, 3, self._problem.timeline.frames
         )
         return _posed(

@@ -4,25 +4,23 @@ Each row of a quantity is a spring, as stiff as the residuals that read it. The 
 the steps, so they need not be exact: the energy decides where a descent ends.
 """
 
-import os
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from mpxjax.energy.quantity import Linearised, Quantity
 from mpxjax.energy.term import Term
-from mpxjax.geometry.arrays import materialise, product, ramp
+from mpxjax.geometry.arrays import Values, materialise, product, ramp
 from mpxjax.solve.linearisation import Linearisation
 from mpxjax.solve.tiling import Tile
 
-CONTROLS_A_BLOCK = int(os.environ.get("CB", 3))
-_ACTIVE_CM = (-float(os.environ.get("ACT", 1.5)), 0.0)
+_CONTROLS_A_BLOCK = 3
+_ACTIVE_CM = (-1.5, 0.0)
 """A one-sided residual counts from a little before it is pressed."""
-_ROUGHNESS = float(os.environ.get("RO", 0.22))
-"""The squared differences of a wave that a spline can follow over its squared values, roughly."""
+_ROUGHNESS = 0.6
+"""The squared differences over the squared values, for the quickest waves that a spline follows."""
 
-Blocks = Float[Array, "block unknown unknown"]
+Blocks = Float[Values, "block unknown unknown"]
 
 
 def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
@@ -32,18 +30,24 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
     of the middle one, since a spring turns with its limb.
     """
     timeline = tile.problem.timeline
-    reach = tile.basis().reshape(-1, CONTROLS_A_BLOCK, timeline.frames).sum(1) * timeline.mask[None]
+    reach = (
+        tile.basis().reshape(-1, _CONTROLS_A_BLOCK, timeline.frames).sum(1) * timeline.mask[None]
+    )
     reach = materialise(reach / reach.sum(1, keepdims=True).clip(min=1e-6))
     middles = product("bf,f->b", reach, jnp.arange(timeline.frames, dtype=reach.dtype)).round()
     middle = jax.nn.one_hot(middles.astype(int), timeline.frames, dtype=reach.dtype)
 
-    def pooled(by_frame: Array, shares: Float[Array, "block frame"]) -> Array:
+    def pooled(by_frame: Values, shares: Float[Array, "block frame"]) -> Array:
         by_frame = jnp.broadcast_to(by_frame, (*by_frame.shape[:-1], timeline.frames))
         return jnp.moveaxis(
             materialise(product("...f,fb->...b", by_frame, materialise(shares.T))), -1, 0
         )
 
-    wrenches, moved_by, diagonal = [], [], 0.0
+    wrenches, moved_by, diagonal = (
+        [],
+        [],
+        jnp.zeros((len(reach), len(local.twists), 3), reach.dtype),
+    )
     for quantity, by_frame in _stiffnesses(local).items():
         linear: Linearised = local.quantities[quantity]
         springs = pooled(linear.gradients, middle) * jnp.sqrt(pooled(by_frame, reach))[..., None]
@@ -60,10 +64,9 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
         jacobian * materialise(jnp.repeat(jnp.concatenate(moved_by), 3, 1))[None]
     )
     identity = jnp.eye(twists.shape[1], dtype=twists.dtype)[None]
-    own = (diagonal + jnp.zeros((len(reach), len(local.twists), 3), twists.dtype)).reshape(
+    return product("bsu,bsv->buv", jacobian, jacobian) + identity * diagonal.reshape(
         len(reach), 1, -1
     )
-    return product("bsu,bsv->buv", jacobian, jacobian) + identity * own
 
 
 def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
@@ -84,7 +87,7 @@ def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
 
 
 def _pulled_back(
-    local: Linearisation, term: Term, index: int, values: list[Array], pulls: Array
+    local: Linearisation, term: Term, index: int, values: list[Values], pulls: Array
 ) -> list[Array]:
     _, pull_back = jax.vjp(lambda at: term.residuals_of(local.problem, at)[index].values, values)
     return pull_back(pulls)[0]

@@ -6,7 +6,7 @@ millimetres, so one linear solve for each leg and frame removes it.
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.energy.footwork import Feet, grips_and_shift_cm
@@ -53,7 +53,7 @@ def bend_legs(
     return corrections_rad + product("lsj,lskf->jkf", np.eye(len(joints))[legs], after - before)
 
 
-def _pull(leg: Feet, flexing: Feet, shift: Feet, leg_cm: Float[Array, ""]) -> Feet:
+def _pull(leg: Feet, flexing: Feet, shift: Feet, leg_cm: float) -> Feet:
     """Damped least squares: (J Jᵀ + Λ)⁻¹ shift, for a ball hip and a hinged knee."""
     diagonal = dot(leg, leg)[:, None] + ((_GIVE_OF_LEG * leg_cm) ** 2)[None, :, None]
     outer = flexing[:, :, None] * flexing[:, None] - leg[:, :, None] * leg[:, None]

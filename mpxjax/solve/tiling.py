@@ -22,7 +22,7 @@ _OVERLAP = 3
 _STEP = SPANS - _OVERLAP
 _LEVER_CM = 30.0
 """A turn counts as far as it moves a point at this distance."""
-_SAME_POSE_CM = 1.5
+_SAME_POSE_CM, _STILL_CM = 1.5, 0.01
 
 Unknowns = Float[Values, "*tile control unknown"]
 """Each joint's δ in radians, then ρ in metres. That is along the clip's first heading, because
@@ -45,14 +45,15 @@ class Tile(Node):
         problem, dtype = self.problem, self.owned.dtype
         last_knot = -(-(problem.timeline.real_frames - 1) // self.spacing)
         knots = jnp.arange(-1, CONTROLS - 1).clip(0, last_knot.clip(min=0))
-        poses = jnp.concatenate([_LEVER_CM * 2 * problem.rotations.reshape(-1, TILE_FRAMES), problem.root_cm])
-        seen = materialise(rows(poses.T, (knots * self.spacing).clip(max=TILE_FRAMES - 1)))
+        seen = materialise(
+            rows(_poses_cm(problem).T, (knots * self.spacing).clip(max=TILE_FRAMES - 1))
+        )
         apart = ((seen[:, None] - seen[None]) ** 2).sum(-1) / _SAME_POSE_CM**2
         is_live = (knots == jnp.arange(-1, CONTROLS - 1)).astype(dtype)
         ties = relu(1 - apart) * is_live[None]
         return materialise(ties / ties.sum(1, keepdims=True))
 
-    def basis(self) -> Float[Array, "control frame"]:
+    def basis(self) -> Float[Values, "control frame"]:
         """What each control point of the descent adds to each frame."""
         dtype = self.owned.dtype
         knots = jnp.arange(TILE_FRAMES, dtype=dtype) / self.spacing.astype(dtype)
@@ -61,7 +62,7 @@ class Tile(Node):
 
 @dataclasses.dataclass(frozen=True)
 class Tiling:
-    """A tile takes every `lag`-th frame. Three a span pin a spline down, and more only repeat them."""
+    """A tile takes every `lag`-th frame. Three a span pin a spline down; more only repeat them."""
 
     timeline: Timeline
 
@@ -71,9 +72,9 @@ class Tiling:
         return 3 if self.timeline.lag > 1 else min(self.timeline.knot_frames, 3)
 
     def tiles(self, problem: Problem) -> Tile:
-        """Stacked, and with no geometry. If a T-pose leaves the last one idle, its mask is empty."""
+        """Stacked, with no geometry. If a T-pose leaves the last one idle, its mask is empty."""
         timeline, within = self.timeline, np.arange(TILE_FRAMES)[None]
-        xp, index = namespace(timeline.mask), np.arange(self._count(timeline.frames))[:, None]
+        xp, index = namespace(timeline.mask), np.arange(int(self._count(timeline.frames)))[:, None]
         offsets = (index * _STEP * self.spacing + within) * timeline.lag
         last = self._count(timeline.real_frames) - 1
         real = (offsets < timeline.real_frames) & (within <= SPANS * self.spacing) & (index <= last)
@@ -92,6 +93,17 @@ class Tiling:
         return Tile(
             tiles.replace(timeline=own), xp.full(len(index), self.spacing), owned.astype(float)
         )
+
+    def originals(self, tiles: Tile) -> Int[Values, "tile"]:
+        """For each tile, the first of the stretch in which the pose has not changed at all.
+
+        Only that one needs a descent. Two would differ by rounding, and a descent can magnify it.
+        """
+        poses = _poses_cm(tiles.problem)
+        xp = namespace(poses)
+        is_still = xp.ptp(poses, axis=2).max(1) < _STILL_CM
+        index = xp.arange(len(poses))
+        return xp.maximum.accumulate(xp.where(is_still & xp.roll(is_still, 1), 0, index))
 
     def join(self, controls: Unknowns) -> Float[Values, "unknown frame"]:
         """Fades from each tile's control points to the next one's, and samples the whole spline."""
@@ -113,3 +125,9 @@ class Tiling:
         """How many tiles reach the last frame that they sample."""
         beyond_first = (frames - 1) // self.timeline.lag - SPANS * self.spacing
         return 1 + (beyond_first > 0) * -(-beyond_first // (_STEP * self.spacing))
+
+
+def _poses_cm(problem: Problem) -> Float[Values, "*tile feature frame"]:
+    """Coordinates in which the distance between two poses is roughly how far the limbs move."""
+    turns = problem.rotations.reshape(*problem.root_cm.shape[:-2], -1, TILE_FRAMES)
+    return namespace(turns).concat([2 * _LEVER_CM * turns, problem.root_cm], axis=-2)

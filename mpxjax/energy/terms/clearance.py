@@ -28,7 +28,7 @@ def _allowance_cm(copy: Copy, _: None) -> Constant:
     skeleton = geometry.skeleton
     movers, obstacles = skeleton.skin_probes.T
     pairs = (np.sort(skeleton.skin_probes)[:, None] == skeleton.block_pairs).all(-1).argmax(1)
-    # A rigid block overstates how far a belly folds onto a thigh, so the source's depth is no fault.
+    # A rigid block overstates how far a belly folds onto a thigh, so the source's depth stands.
     most_cm = np.where(np.isin(obstacles, skeleton.trunk_blocks), np.inf, FLESH_CM)
     inherited = copy.source.overlap_cm[pairs].clip(1.0, most_cm)
     flesh = xp.maximum(geometry.rest_overlap_cm[pairs] + FLESH_CM, inherited)

@@ -8,7 +8,7 @@ from mpxjax.energy.term import Residual, Residuals, term
 from mpxjax.geometry.arrays import Values
 
 _MARGIN_CM = 0.55
-"""Points are sparser on the other blocks than on the feet, so the skin between them sags further."""
+"""Points are sparser on other blocks than on the feet, so the skin between them sags further."""
 
 
 @term(lowest_skin)

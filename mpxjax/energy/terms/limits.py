@@ -7,7 +7,7 @@ from mpxjax.energy.quantity import Linearised, Quantity
 from mpxjax.energy.term import Residual, Residuals, term
 from mpxjax.energy.tiles import Constant
 from mpxjax.geometry import rotations
-from mpxjax.geometry.arrays import Values, materialise, namespace
+from mpxjax.geometry.arrays import Values, materialise, namespace, short_sum
 
 _MARGIN_RAD = 0.15
 
@@ -31,7 +31,7 @@ def _measure(problem: Problem, pose: Pose) -> Values:
 def _linearise(problem: Problem, pose: Pose) -> Linearised:
     angles = _measure(problem, pose)
     outer, inner = rotations.log_jacobian(angles), rotations.exp_jacobian(pose.corrections_rad)
-    return Linearised(angles, sum(outer[:, :, k, None] * inner[:, None, k] for k in range(3)))
+    return Linearised(angles, short_sum(outer[:, :, :, None] * inner[:, None], 2))
 
 
 @term(Quantity(_measure, _linearise, is_stiff=False), study=_study)
