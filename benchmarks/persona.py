@@ -20,7 +20,6 @@ import rotation_baseline
 from commands import measure
 
 import mpxjax
-from mpxjax.cli.runtime import start_runner
 from mpxjax.gait.descriptors import DESCRIPTORS, describe
 from mpxjax.io.label_table import LabelTable
 from mpxjax.io.reading import Reading
@@ -31,7 +30,8 @@ from mpxjax.persona import selection
 from mpxjax.persona.examples import Example, Frames, frames_of, usual_steps
 from mpxjax.persona.training import train
 from mpxjax.persona.versions import versions_of
-from mpxjax.store.workers import in_processes, usable_cores
+from mpxjax.runtime.devices import start_runner, usable_cores
+from mpxjax.store.workers import in_processes
 
 SETS = ("cmu_performers", "bandai_styles")
 CORNERS = ("grid_h00_g00", "grid_h00_g07", "grid_h09_g00", "grid_h09_g07")

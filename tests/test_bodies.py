@@ -8,7 +8,6 @@ import reference
 from helpers import SHARED, needs_shared, read_csv
 from mpxjax.body import anatomy
 from mpxjax.geometry import fields
-from mpxjax.geometry.vectors import Vec3
 from mpxjax.io import cache
 from mpxjax.io.bodies import read_targets
 from mpxjax.io.tables import read_table, write_table
@@ -49,8 +48,8 @@ def test_the_grid_and_measures_are_the_published_ones(model):
 
 
 def test_the_block_pairs_skip_parents_and_children():
-    assert list(anatomy.BLOCK_CARRIERS) == reference.CARRIERS
-    assert [tuple(pair) for pair in anatomy.BLOCK_PAIRS] == reference.PAIRS
+    assert list(anatomy.SKELETON.block_carriers) == reference.CARRIERS
+    assert [tuple(pair) for pair in anatomy.SKELETON.block_pairs] == reference.PAIRS
     assert len(reference.PAIRS) == 105 - 14
 
 
@@ -67,10 +66,10 @@ def test_blocks_add_up_to_the_body(name, model):
 
     points = geometry.query_points_cm
     assert KDTree(vertices).query(points + carriers[:, None])[0].max() < 1e-3
-    on_skin = fields.distance(geometry.fields_cm, np.arange(15)[:, None], Vec3.from_array(points))
+    on_skin = fields.distance(geometry.fields_cm, np.arange(15), points[..., None])
     assert np.median(np.abs(on_skin)) < 0.1
     inside = fields.distance(
-        geometry.fields_cm, np.arange(15), Vec3.from_array(geometry.centres_cm)
+        geometry.fields_cm, np.arange(15), geometry.centres_cm[:, None, :, None]
     )
     assert (inside[:13] < -1).all()
 

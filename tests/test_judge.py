@@ -1,3 +1,4 @@
+import ast
 import dataclasses
 import math
 import re
@@ -13,10 +14,9 @@ import postures
 from helpers import LARGE, MARKUP_CLIP, OWN, ROOT, SMALL, read_csv, remake, turn_world, with_t_pose
 from mpxjax.body.anatomy import joint
 from mpxjax.evaluate import evaluation, judge, parts
-from mpxjax.evaluate.baseline import copy_root
+from mpxjax.motion.copy import copy_root
 from mpxjax.store.layout import result_path
 from mpxjax.store.reader import StoredOutput
-from test_package import imported_modules
 
 TRUNK, LEFT_HAND, RIGHT_HAND = map(parts.NAMES.index, ("trunk", "left_hand", "right_hand"))
 
@@ -224,14 +224,20 @@ def test_wrong_arguments_are_refused(still, heavy):
 
 
 def test_the_judge_imports_no_blocks_fields_or_query_points():
-    names = set(imported_modules(ROOT / "mpxjax/evaluate", "*.py"))
-    assert not [name for name in names if re.match(r"mpxjax.evaluate.(gait|persona)", name)]
-    own = ("mpxjax.evaluate.", "mpxjax._errors.", "mpxjax.dataset.", "mpxjax.io.")
-    borrowed = {name for name in names if name.startswith("mpxjax") and not name.startswith(own)}
-    assert {name.rpartition(".")[2] for name in borrowed} == {
+    trees = [ast.parse(path.read_text("utf-8")) for path in ROOT.glob("mpxjax/evaluate/*.py")]
+    imports = [node for tree in trees for node in ast.walk(tree) if type(node) is ast.ImportFrom]
+    plumbing = r"mpxjax\.(evaluate|_errors|store|io)\b"
+    borrowed = {
+        alias.name
+        for node in imports
+        if node.module.startswith(("mpxjax", "smplx_jax")) and not re.match(plumbing, node.module)
+        for alias in node.names
+    }
+    assert borrowed == {
         *("Body", "BodyModel", "Clip", "Result", "RootPath", "Rotations", "Shell"),
-        *("BODY_JOINTS", "CORRECTED_JOINTS", "UP", "largest_shell", "to_matrices", "to_vectors"),
-        "pose_body",  # For the copy, which is an input. The next test scores without a geometry.
+        *("BODY_JOINTS", "CORRECTED_JOINTS", "JOINT_NAMES", "PARENTS", "UP"),
+        *("largest_shell", "to_matrices", "to_vectors"),
+        "copy_root",  # The copy is an input. The next test scores without a geometry.
     }
 
 

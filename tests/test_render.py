@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from helpers import LARGE, MARKUP_CLIP, SMALL, optional
-from mpxjax.body.anatomy import BLOCK_NAMES
+from mpxjax.body.anatomy import SKELETON
 from mpxjax.cli.render import animation_frames, sheet_frames
 from mpxjax.store.reader import StoredOutput
 from mpxjax.view import scene
@@ -70,8 +70,8 @@ def test_red_marks_the_copy_where_it_penetrates_most(figures):
 
 @pytest.mark.parametrize(("azimuth_deg", "side"), [(0, 1), (180, -1)])
 def test_the_left_hand_is_on_the_right_from_the_front(figures, azimuth_deg, side):
-    excess_cm = np.zeros_like(figures[0].point_excess_cm).reshape(41, len(BLOCK_NAMES), -1)
-    excess_cm[:, BLOCK_NAMES.index("left_hand")] = 9
+    excess_cm = np.zeros_like(figures[0].point_excess_cm).reshape(41, len(SKELETON.blocks), -1)
+    excess_cm[:, SKELETON.blocks_named("left_hand")] = 9
     marked = dataclasses.replace(figures[0], point_excess_cm=excess_cm.reshape(41, -1))
     (picture,) = Lineup([marked], [20], 120, azimuth_deg, steady=False).draw(20)
     assert np.all(side * (np.nonzero(is_red(picture))[1] - picture.shape[1] / 2) > 0)
