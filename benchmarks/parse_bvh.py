@@ -4,7 +4,6 @@ python benchmarks/parse_bvh.py --motions=FOLDER
 """
 
 import argparse
-import io
 import sys
 import tempfile
 import time
@@ -37,7 +36,7 @@ def main() -> int:
 
     start = time.perf_counter()
     for content in contents:
-        bvh_reader.read_bvh(io.BytesIO(content))
+        bvh_reader.read_bvh(content)
     ours = sum(map(len, contents)) / 1e6 / (time.perf_counter() - start)
     start = time.perf_counter()
     for path in paths[::8]:

@@ -17,15 +17,14 @@ Windows = Float[np.ndarray, "window statistic"]
 
 def of_file(path: Path) -> Windows:
     """Of a BVH's own joints, with its fingers and with its skeleton's calibration."""
-    with path.open("rb") as stream:
-        file = read_bvh(stream)
-    world = file.rig.pose(slice(None)).orientations
+    rig = read_bvh(path)
+    world = rig.pose(slice(None)).orientations
     turns = [
         world[node.parent].mT @ world[index]
-        for index, node in enumerate(file.rig.nodes)
+        for index, node in enumerate(rig.nodes)
         if index and node.turns
     ]
-    return _statistics(np.stack(turns, axis=1), 1 / file.frame_time)
+    return _statistics(np.stack(turns, axis=1), 1 / rig.frame_time_s)
 
 
 def of_motion(motion: Motion) -> Windows:

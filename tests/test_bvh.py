@@ -1,4 +1,3 @@
-import io
 import json
 import re
 
@@ -67,8 +66,7 @@ def bones(joints, ends):
 
 
 def assert_same_as_bvhio(path, frames):
-    with path.open("rb") as stream:
-        rig = bvh_reader.read_bvh(stream).rig
+    rig = bvh_reader.read_bvh(path)
     ours = rig.pose(np.array(frames)).positions
     root = bvhio.readAsHierarchy(str(path))
     for place, frame in enumerate(frames):
@@ -281,7 +279,7 @@ def test_real_files_keep_their_limbs_and_stand_on_the_floor(row, model):
     if "frame 0 is an added T-pose" in row["quirks"]:
         assert not clip.mask[0]
 
-    rig = bvh_reader.read_bvh(io.BytesIO(path.read_bytes())).rig
+    rig = bvh_reader.read_bvh(path)
     names = [node.name for node in rig.nodes]
     nodes = [names.index(found.joint_map.get(name, names[0])) for name in JOINT_NAMES]
     assert re.search("(?i)l", names[nodes[4]]) and re.search("R|r[A-Z]|right", names[nodes[5]])

@@ -40,10 +40,14 @@ def test_rotations_are_scipys():
     axes = Rotation.random(60, rng=0).apply([1, 0, 0])
     vectors = np.vstack([angle * axes for angle in (0, 1e-9, 1, np.pi - 1e-7, 4, 9)])
     theirs, y_up = Rotation.from_rotvec(vectors), Rotation.from_euler("x", -90, degrees=True)
+    pelvis, hip = kinematics.y_up_quaternions(np.stack([vectors] * 2, 1), np.arange(2)).swapaxes(
+        0, 1
+    )
     for ours, expected in (
         (kinematics.to_matrices(vectors), theirs.as_matrix()),
         (kinematics.to_quaternions(vectors), theirs.as_quat()),
-        (kinematics.y_up_quaternions(vectors), (y_up * theirs).as_quat()),
+        (pelvis, (y_up * theirs).as_quat()),
+        (hip, theirs.as_quat()),
         (kinematics.to_vectors(theirs.as_matrix()), theirs.as_rotvec()),
     ):
         assert np.abs(ours - expected).max() < 1e-12

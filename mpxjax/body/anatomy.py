@@ -13,6 +13,11 @@ def both(name: str) -> np.ndarray:
     return np.array([joint(f"left_{name}"), joint(f"right_{name}")])
 
 
+def bones(joints: np.ndarray) -> np.ndarray:
+    """From its parent to each of the first joints, which are (joint, 3). Zero for the pelvis."""
+    return joints - joints[np.maximum(PARENTS[: len(joints)], 0)]
+
+
 PELVIS, NECK, JAW = joint("pelvis"), joint("neck"), joint("jaw")
 HIPS, KNEES, ANKLES, TOES, EYES = map(both, ("hip", "knee", "ankle", "foot", "eye"))
 

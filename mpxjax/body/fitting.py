@@ -11,7 +11,6 @@ from mpxjax.body.measures import measure
 from mpxjax.body.model import BETA_COUNT, Betas, BodyModel, RestJoints
 from mpxjax.body.sizing import size_directions
 from mpxjax.geometry.least_squares import least_squares
-from smplx_jax import PARENTS
 
 Proportions = Float[np.ndarray, "5"]
 """Thigh, shank, upper arm, forearm, and hips to shoulders, in metres."""
@@ -25,14 +24,16 @@ _LEG_M, _HEIGHT_M, _MASS_FRACTION, _SMPLX_BONE_M = 0.002, 0.003, 0.01, 0.004
 
 
 def proportions_of(joints: RestJoints) -> Proportions:
-    bones = joints[_LIMB_ENDS] - joints[np.array(PARENTS)[_LIMB_ENDS]]
+    bones = anatomy.bones(joints)[_LIMB_ENDS]
     trunk = (joints[anatomy.both("shoulder")] - joints[anatomy.HIPS]).mean(0)
     return np.append(np.linalg.norm(bones, axis=1).reshape(-1, 2).mean(1), np.linalg.norm(trunk))
 
 
-def betas_like(model: BodyModel, other: BodyModel, other_betas: Betas) -> Betas:
+@functools.lru_cache(maxsize=16)
+def betas_like(model: BodyModel, other: BodyModel, other_betas: tuple[float, ...]) -> Betas:
     """Matches height, mass and proportions, which mean about the same in every model."""
-    wanted, lengths = measure(other, other_betas), proportions_of(other.rest_joints(other_betas))
+    theirs = np.array(other_betas)
+    wanted, lengths = measure(other, theirs), proportions_of(other.rest_joints(theirs))
 
     def residuals(betas: Betas) -> np.ndarray:
         got = measure(model, betas)
@@ -61,8 +62,7 @@ def betas_for_bones(model: BodyModel, bones: Float[np.ndarray, "21 3"]) -> Betas
     """The body whose own SMPL-X skeleton this is. Its hips and collars do show its girth."""
 
     def residuals(betas: Betas) -> np.ndarray:
-        joints = model.rest_joints(betas)[: anatomy.BODY_JOINTS]
-        ours = joints[1:] - joints[list(PARENTS[1 : anatomy.BODY_JOINTS])]
+        ours = anatomy.bones(model.rest_joints(betas))[1 : anatomy.BODY_JOINTS]
         return (ours - bones).ravel() / _SMPLX_BONE_M
 
     return _fit(model, residuals)

@@ -1,13 +1,11 @@
 """All that the energy knows of a body: skeleton, rigid blocks and feet, in centimetres."""
 
-from typing import TypeVar
-
 import numpy as np
 from jaxtyping import Float
 
 from mpxjax._errors import InputError
 from mpxjax._pytree import Node, static
-from mpxjax.body.anatomy import SKELETON
+from mpxjax.body.anatomy import SKELETON, bones
 from mpxjax.body.measures import DENSITY_KG_M3, Measures, measure
 from mpxjax.body.model import REST_UP, Betas, BodyModel
 from mpxjax.body.skeleton import Skeleton
@@ -15,8 +13,6 @@ from mpxjax.body.skin import Skin, build_skin
 from mpxjax.geometry import fields, mesh
 from mpxjax.geometry.arrays import Values
 from mpxjax.geometry.voxelise import voxelise
-
-NodeType = TypeVar("NodeType", bound=Node)
 
 CM_PER_M = 100.0
 QUERY_POINTS = 64
@@ -52,15 +48,14 @@ def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
     vertices, joints = (CM_PER_M * rest for rest in model.rest_pose(betas))
     carriers = joints[SKELETON.block_carriers]
     grids, skins, volumes, centres = [], [], [], []
-    for (name, _), shell, carrier in zip(
-        SKELETON.blocks, model.block_shells, carriers, strict=True
-    ):
-        solid = shell.solid(vertices - carrier)
+    for block, shell in enumerate(model.block_shells):
+        name, local = SKELETON.blocks[block][0], vertices - carriers[block]
+        solid = shell.solid(local)
         volume, centre = mesh.volume_and_centroid(solid)
         if volume <= 0:
             raise InputError(f"these betas turn the {name} inside out. Use smaller ones.")
         grids.append(voxelise(solid, len(shell.faces)))
-        skins.append(vertices[np.unique(shell.faces)] - carrier)
+        skins.append(local[np.unique(shell.faces)])
         volumes.append(volume)
         centres.append(centre)
 
@@ -69,10 +64,9 @@ def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
     block_fields = fields.Fields(*map(np.stack, zip(*grids, strict=True)))
     points = np.stack([skin[mesh.spread(skin, QUERY_POINTS)] for skin in skins])
     corners, lengths = zip(*(_sole(skins[i]) for i in SKELETON.blocks_named("foot")), strict=True)
-    parents = np.maximum(SKELETON.parents, 0)
-    geometry = BodyGeometry(
+    return BodyGeometry(
         measures=measure(model, betas),
-        bones_cm=joints[: len(parents)] - joints[parents],
+        bones_cm=bones(joints[: len(SKELETON.joints)]),
         fields_cm=block_fields,
         query_points_cm=points,
         masses_kg=np.array(volumes) * DENSITY_KG_M3 / CM_PER_M**3,
@@ -82,7 +76,6 @@ def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
         foot_length_cm=np.asarray(np.mean(lengths)),
         skin=build_skin(model, vertices, joints),
     )
-    return _in_float32(geometry)
 
 
 def _sole(foot: mesh.Vertices) -> tuple[Float[np.ndarray, "corner 3"], float]:
@@ -114,12 +107,3 @@ def _rest_overlap(
     places = points[movers] + (carriers[movers] - carriers[obstacles])[:, None]
     depths = -fields.distance(solids, obstacles, places[..., None])
     return depths.max((1, 2)).reshape(2, -1).max(0)
-
-
-def _in_float32(node: NodeType) -> NodeType:
-    changes = {
-        name: _in_float32(value) if isinstance(value, Node) else np.asarray(value, np.float32)
-        for name, value in vars(node).items()
-        if not isinstance(value, Skeleton)
-    }
-    return node.replace(**changes)

@@ -1,7 +1,7 @@
 """Betas for a given height and mass, and the 80-body grid."""
 
-import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Float
@@ -42,63 +42,50 @@ def check_size(height_m: float, mass_kg: float) -> None:
 def betas_for_size(model: BodyModel, height_m: float, mass_kg: float) -> Betas:
     """The body of that size in the plane of the height and volume gradients."""
     check_size(height_m, mass_kg)
-    plane, wanted = _size_plane(model), (height_m, mass_kg)
-    found = least_squares(lambda place: plane.size(place) / wanted - 1, 2)
-    if not np.allclose(plane.size(found), wanted, rtol=1e-6):
+    (directions, size), wanted = _size_plane(model), (height_m, mass_kg)
+    found = least_squares(lambda place: size(place) / wanted - 1, 2)
+    if not np.allclose(size(found), wanted, rtol=1e-6):
         raise InputError(
             f"{model.name} has no body of {height_m} m and {mass_kg} kg. Ask for a commoner size."
         )
-    return found @ plane.directions
+    return found @ directions
 
 
 def size_directions(model: BodyModel) -> Float[np.ndarray, "2 beta"]:
     """Orthonormal: taller, and heavier at the same height."""
-    return _size_plane(model).directions
+    return _size_plane(model)[0]
 
 
-def standing_pelvis_height(model: BodyModel, betas: Betas) -> float:
-    """Metres from the soles to the pelvis."""
-    vertices, joints = model.rest_pose(betas)
-    return float(joints[PELVIS, REST_UP] - vertices[:, REST_UP].min())
-
-
-def betas_for_pelvis_height(model: BodyModel, pelvis_height_m: float) -> Betas:
-    """The mean body, grown or shrunk along the height gradient."""
+def scaled_mean_betas(model: BodyModel, scale: float) -> Betas:
+    """The mean body, moved along the height gradient until its pelvis is so many times as high."""
     taller = size_directions(model)[0]
-    mean, next_taller = (standing_pelvis_height(model, step * taller) for step in (0, 1))
-    return taller * (pelvis_height_m - mean) / (next_taller - mean)
-
-
-@dataclasses.dataclass(frozen=True)
-class _SizePlane:
-    """Height and mass over the plane. Coordinates are (1, height step, girth step)."""
-
-    directions: Float[np.ndarray, "2 beta"]
-    vertex_heights: Float[np.ndarray, "3 vertex"]
-    mass_form: Float[np.ndarray, "3 3 3"]
-    """Volume is exactly cubic in the betas."""
-
-    def size(self, place: Float[np.ndarray, "2"]) -> Float[np.ndarray, "2"]:
-        at = np.array([1, *place])
-        return np.array([np.ptp(at @ self.vertex_heights), self.mass_form @ at @ at @ at])
+    poses = (model.rest_pose(step * taller) for step in (0, 1))
+    mean_m, next_m = (joints[PELVIS, REST_UP] - skin[:, REST_UP].min() for skin, joints in poses)
+    # Whole centimetres let clips of one performer share a cached body.
+    return taller * (round(float(scale * mean_m), 2) - mean_m) / (next_m - mean_m)
 
 
 @functools.lru_cache(maxsize=4)
-def _size_plane(model: BodyModel) -> _SizePlane:
-    def size(betas: Betas) -> np.ndarray:
-        measures = measure(model, betas)
-        return np.array([measures.height_m, measures.mass_kg])
-
+def _size_plane(model: BodyModel) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """The `size_directions`, and a quick function from steps along them to height and mass."""
     steps = 0.01 * np.eye(BETA_COUNT)
-    taller, heavier = np.transpose([size(step) - size(-step) for step in steps])
+    pairs = [(measure(model, step), measure(model, -step)) for step in steps]
+    taller, heavier = np.transpose(
+        [(a.height_m - b.height_m, a.mass_kg - b.mass_kg) for a, b in pairs]
+    )
     taller /= np.linalg.norm(taller)
     heavier -= (heavier @ taller) * taller
     directions = np.stack([taller, heavier / np.linalg.norm(heavier)])
 
     mean = model.rest_pose(np.zeros(BETA_COUNT))[0]
     basis = np.stack([mean, *(model.rest_pose(direction)[0] - mean for direction in directions)])
-    first, second, third = np.stack([model.shell.solid(term) for term in basis]).transpose(
-        2, 0, 1, 3
-    )
-    volume_form = np.tensordot(np.cross(first[:, None], second[None]), third, ((2, 3), (1, 2))) / 6
-    return _SizePlane(directions, basis[..., REST_UP], DENSITY_KG_M3 * volume_form)
+    a, b, c = np.stack([model.shell.solid(term) for term in basis]).transpose(2, 0, 1, 3)
+    volume_form = np.tensordot(np.cross(a[:, None], b[None]), c, ((2, 3), (1, 2))) / 6
+    heights, mass_form = basis[..., REST_UP], DENSITY_KG_M3 * volume_form
+
+    def size(place: Float[np.ndarray, "2"]) -> Float[np.ndarray, "2"]:
+        """Volume is exactly cubic in the betas."""
+        at = np.array([1, *place])
+        return np.array([np.ptp(at @ heights), mass_form @ at @ at @ at])
+
+    return directions, size

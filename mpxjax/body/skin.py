@@ -38,16 +38,14 @@ def build_skin(
     trunk = np.unique(model.trunk_shell.faces)
     heights = (vertices_cm[trunk] - joints_cm[SKELETON.spine[0]])[:, REST_UP]
     from_joints = vertices_cm[chosen, None] - joints_cm[:count]
+    ramps = [
+        _ramp(heights, weights[trunk] @ SKELETON.lineage[:, joint]) for joint in SKELETON.spine
+    ]
     return Skin(
         points_cm=vertices_cm[chosen] - joints_cm[SKELETON.block_carriers, None],
         blend=weights[chosen, :, None] * np.insert(from_joints, 3, 1.0, axis=-1),
         joints_cm=joints_cm[:count],
-        spine_ramps_cm=np.array(
-            [
-                _ramp(heights, weights[trunk] @ SKELETON.lineage[:, joint])
-                for joint in SKELETON.spine
-            ]
-        ),
+        spine_ramps_cm=np.array(ramps),
     )
 
 

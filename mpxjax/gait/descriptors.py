@@ -1,7 +1,6 @@
 """The 27 gait descriptors of a clip, and nine measures of its body. docs/gait.md defines each."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,12 +10,11 @@ from mpxjax.body import anatomy
 from mpxjax.body.anatomy import ANKLES, HIPS, KNEES, NECK, PELVIS, TOES, both
 from mpxjax.body.body import Body
 from mpxjax.body.model import BETA_COUNT, BodyModel
-from mpxjax.gait.strides import Stride, find_strides
-from mpxjax.gait.treadmill import belt_travel
+from mpxjax.gait.strides import Stride, belt_travel, find_strides
 from mpxjax.motion.clip import Clip, moving_part
-from mpxjax.motion.kinematics import UP, Posed, pose_body, to_matrices, to_vectors
+from mpxjax.motion.kinematics import UP, Posed, angle_between, pose_body
 from mpxjax.motion.resampling import with_fps
-from mpxjax.motion.skeletons.axes import unit
+from mpxjax.motion.skeletons.axes import degrees_between, unit
 from mpxjax.motion.support import find_support
 
 Series = Float[np.ndarray, "frame *side"]
@@ -54,8 +52,8 @@ class Description:
 
 def describe(clip: Clip) -> Description:
     motion = with_fps(moving_part(clip, clip.rotations, clip.root), _FPS)
-    posed_along = functools.partial(pose_body, clip.body.geometry, motion.rotations)
-    posed = posed_along(motion.root - belt_travel(posed_along(motion.root), _FPS))
+    path = motion.root - belt_travel(motion.posed(clip.body), _FPS)
+    posed = pose_body(clip.body.geometry, motion.rotations, path)
     size = measures_of(clip.body)
     strides, found = find_strides(posed.joints, size["leg_m"], _FPS), {}
     if strides:
@@ -141,7 +139,7 @@ def _space(gait: _Gait, size: dict[str, float]) -> dict[str, float]:
         "speed": np.median(lengths / gait.seconds),
         "step_length": np.median(lengths) / 2,
         "step_width": np.median(widths) / size["hip_width_m"],
-        "foot_clearance": gait.range(gait.posed.sole_corners()[..., UP].min(2)) / size["leg_m"],
+        "foot_clearance": gait.range(gait.posed.sole_corners[..., UP].min(2)) / size["leg_m"],
         "bounce": gait.range(pelvis[:, UP]) / size["leg_m"],
         "sway": np.median(sways) / size["hip_width_m"],
     }
@@ -156,17 +154,17 @@ def _limbs(gait: _Gait, size: dict[str, float]) -> dict[str, float]:
     hands_m = np.linalg.norm(gait.between(*_WRISTS), axis=1)
     return {
         "hip_range": gait.range(gait.swing_deg(thighs)),
-        "knee_range": gait.range(_angle_deg(thighs, shanks)),
-        "ankle_range": gait.range(_angle_deg(shanks, gait.between(ANKLES, TOES))),
+        "knee_range": gait.range(degrees_between(thighs, shanks)),
+        "ankle_range": gait.range(degrees_between(shanks, gait.between(ANKLES, TOES))),
         "arm_swing": gait.range(gait.swing_deg(arms)),
-        "elbow_flexion": gait.mean(_angle_deg(arms, forearms)),
+        "elbow_flexion": gait.mean(degrees_between(arms, forearms)),
         "hand_distance": gait.mean(hands_m) / size["shoulder_width_m"],
     }
 
 
 def _vigour(gait: _Gait, rotations: np.ndarray, size: dict[str, float]) -> dict[str, float]:
-    turns = to_matrices(rotations[:, 1 : anatomy.BODY_JOINTS])
-    turned_rad = np.linalg.norm(to_vectors(turns[:-1].mT @ turns[1:]), axis=-1)
+    turns = rotations[:, 1 : anatomy.BODY_JOINTS]
+    turned_rad = angle_between(turns[:-1], turns[1:])
     jolts_m = np.linalg.norm(np.diff(gait.joints, 3, axis=0), axis=-1)
     return {
         "joint_speed": np.degrees(gait.mean(_centred(turned_rad, len(turns)))) * _FPS,
@@ -214,11 +212,6 @@ def _lean(gait: _Gait, model: BodyModel) -> dict[str, float]:
 def _centred(differences: Series, frames: int) -> Series:
     lost = frames - len(differences)
     return np.pad(differences, ((lost // 2, lost - lost // 2), (0, 0)), mode="edge")
-
-
-def _angle_deg(first: np.ndarray, second: np.ndarray) -> Series:
-    sines = np.linalg.norm(np.cross(first, second), axis=-1)
-    return np.degrees(np.arctan2(sines, np.sum(first * second, axis=-1)))
 
 
 def _unwrapped_deg(sines: Series, cosines: Series) -> Series:

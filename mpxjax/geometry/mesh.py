@@ -1,4 +1,4 @@
-"""Triangle meshes on the host: connected parts, capping of holes, volume and sampling."""
+"""Triangle meshes on the host: connected parts, capping of holes, volume, normals and sampling."""
 
 import dataclasses
 import functools
@@ -56,6 +56,15 @@ def tetrahedra(solid: Triangles) -> Float[np.ndarray, "face"]:
     """The signed volume between each triangle and the origin."""
     (ax, ay, az), (bx, by, bz), (cx, cy, cz) = solid.transpose(1, 2, 0)
     return (ax * (by * cz - bz * cy) + ay * (bz * cx - bx * cz) + az * (bx * cy - by * cx)) / 6
+
+
+def vertex_normals(vertices: Vertices, faces: Faces) -> Float[np.ndarray, "vertex 3"]:
+    """Unit means of the faces around each vertex, weighted by area. +Z where there is none."""
+    first, second, third = vertices[faces.T]
+    of_corners = np.repeat(np.cross(second - first, third - first).T, 3, axis=1)
+    sums = np.stack([np.bincount(faces.ravel(), axis, len(vertices)) for axis in of_corners], 1)
+    sums[~sums.any(1), 2] = 1.0
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
 def spread(points: Vertices, count: int) -> Int[np.ndarray, "count"]:

@@ -16,8 +16,6 @@ LARGEST_MEMBER_BYTES = 2**30
 LARGEST_UNPACKED_BYTES = 2**36
 MOST_MEMBERS = 1_000_000
 
-_AGAIN = "Download or pack it again."
-
 
 def members(path: Path) -> Iterator[tuple[str, int, bytes]]:
     """Each plain file's name, place and content, in the archive's order.
@@ -32,11 +30,8 @@ def members(path: Path) -> Iterator[tuple[str, int, bytes]]:
             if count >= MOST_MEMBERS or member.offset_data > LARGEST_UNPACKED_BYTES:
                 raise InputError("it is over the limit of 64 GiB or a million files. Split it.")
             if member.isreg() and not member.issparse():
-                yield (
-                    member.name,
-                    member.offset_data,
-                    stream.exactly(member.offset_data, member.size),
-                )
+                place = member.offset_data
+                yield member.name, place, stream.exactly(place, member.size)
         # tarfile takes the end of the data, or a bad header, for the end of the archive.
         if stream.last_read != bytes(tarfile.BLOCKSIZE):
             raise EOFError("it has no end marker")
@@ -57,11 +52,7 @@ class _Unpacked:
 
     def read(self, size: int) -> bytes:
         _check_size(size)
-        parts = []
-        while size and (part := self._stream.read(size)):
-            parts.append(part)
-            size -= len(part)
-        self.last_read = b"".join(parts)
+        self.last_read = self._stream.read(size)
         return self.last_read
 
     def exactly(self, place: int, size: int) -> bytes:
@@ -105,4 +96,5 @@ def reporting_damage() -> Iterator[None]:
     try:
         yield
     except (tarfile.TarError, zstandard.ZstdError, EOFError, OSError) as error:
-        raise InputError(f"the archive is truncated or damaged ({error}). {_AGAIN}") from None
+        message = f"the archive is truncated or damaged ({error}). Download or pack it again."
+        raise InputError(message) from None

@@ -1,7 +1,5 @@
 """Understands a BVH: its joints, units, up axis and performer."""
 
-from typing import BinaryIO
-
 import numpy as np
 
 from mpxjax._errors import InputError
@@ -10,8 +8,8 @@ from mpxjax.body.body import Body
 from mpxjax.body.model import BETA_COUNT
 from mpxjax.io.bvh_reader import read_bvh
 from mpxjax.io.cache import cached_body
-from mpxjax.io.files import about
-from mpxjax.io.reading import ParsedMotion, Reading, cautions
+from mpxjax.io.files import Content, about
+from mpxjax.io.reading import ParsedMotion, Reading, cautions, described
 from mpxjax.motion.motion import as_motion, clean_fps
 from mpxjax.motion.skeletons import measuring, transfer
 from mpxjax.motion.skeletons.rig import Rig
@@ -20,9 +18,9 @@ from mpxjax.motion.up_axis import find_up_axis
 from smplx_jax import JOINT_NAMES
 
 
-def understand_bvh(stream: BinaryIO, reading: Reading) -> ParsedMotion:
-    file = read_bvh(stream)
-    rig, fps = file.rig, reading.source_fps or _frame_rate(file.frame_time)
+def understand_bvh(content: Content, reading: Reading) -> ParsedMotion:
+    rig = read_bvh(content)
+    fps = reading.source_fps or _frame_rate(rig.frame_time_s)
     mean_joints = reading.model.rest_joints(np.zeros(BETA_COUNT))
     own = None if reading.skeleton_map else transfer.smplx_roles(rig, mean_joints)
     roles = own or find_roles(rig, reading.skeleton_map)
@@ -38,29 +36,22 @@ def understand_bvh(stream: BinaryIO, reading: Reading) -> ParsedMotion:
     if own:
         rotations, root = transfer.copy_rotations(rig, roles, metres, up_axis)
     else:
-        rotations, root = transfer.transfer(
-            rig, roles, np.asarray(body.rest_joints), metres, up_axis
-        )
+        rotations, root = transfer.transfer(rig, roles, body, metres, up_axis)
+    motion = as_motion(rotations, root, fps, starts_at_rest=rig.starts_at_rest())
 
-    joints, frames = sum(not node.is_end for node in rig.nodes), len(root)
+    joints = sum(not node.is_end for node in rig.nodes)
     fingers = any(name[-1].isdigit() and "spine" not in name for name in roles)
-    facts = {
-        "format": f"BVH with {joints} {'SMPL-X ' * bool(own)}joints{' and fingers' * fingers}",
-        "units": units,
-        "up axis": up_axis.upper(),
-        "source body": body.name if reading.source_body else "fitted to its bones",
-    }
-    doubts = cautions(reading, 1 / file.frame_time if file.frame_time else None, is_doubtful)
-    if frames != file.stated_frames:
-        doubts.append(f"the header says {file.stated_frames} frames, but {frames} rows follow")
-    return ParsedMotion(
-        motion=as_motion(rotations, root, fps, starts_at_rest=rig.starts_at_rest()),
-        body=body,
-        body_origin="given" if reading.source_body else "skeleton",
-        facts=facts,
-        cautions=doubts,
-        joint_map={name: rig.nodes[roles[name]].name for name in JOINT_NAMES if name in roles},
+    kind = f"BVH with {joints} {'SMPL-X ' * bool(own)}joints{' and fingers' * fingers}"
+    doubts = cautions(reading, 1 / rig.frame_time_s if rig.frame_time_s else None, is_doubtful)
+    if len(root) != rig.stated_frames:
+        doubts.append(f"the header says {rig.stated_frames} frames, but {len(root)} rows follow")
+    note = body.name if reading.source_body else "fitted to its bones"
+    facts = described(
+        kind, motion, {"units": units, "up axis": up_axis.upper()}, body, note, doubts
     )
+    joint_map = {name: rig.nodes[roles[name]].name for name in JOINT_NAMES if name in roles}
+    origin = "given" if reading.source_body else "skeleton"
+    return ParsedMotion(motion, body, origin, facts, joint_map)
 
 
 def _frame_rate(frame_time: float) -> float:

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from mpxjax._errors import InputError
+from mpxjax.io.files import Content, opened
 from mpxjax.motion.motion import MOST_FRAMES, Length, check_length
 from mpxjax.motion.skeletons.rig import Node, Rig
 
@@ -18,7 +19,7 @@ LARGEST_HEADER_BYTES = 2**20
 MOST_NODES = 1024
 DEEPEST_NESTING = 128
 
-_AGAIN = "Copy or export it again."
+_AGAIN, _ALONE = "Copy or export it again.", "Export the body alone."
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*HIERARCHY\s+ROOT\s", re.IGNORECASE)
 _MOTION = re.compile(
     rb"\sMOTION\s+Frames\s*:\s*(\d{1,15})\s+Frame\s*Time\s*:[ \t]*(\S+)", re.IGNORECASE
@@ -27,37 +28,32 @@ _CHANNEL = re.compile("([xyz])(position|rotation|scale)")
 _LARGEST_VALUE = 1e9
 
 
-@dataclasses.dataclass(frozen=True)
-class BvhFile:
-    rig: Rig
-    stated_frames: int
-    """What the header says, which may differ from the number of rows."""
-    frame_time: float
+def is_bvh(content: Content) -> bool:
+    """By its header, whatever it is called. A file that cannot be opened is none."""
+    with contextlib.suppress(InputError), opened(content) as stream:
+        return bool(_START.match(stream.read(512)))
+    return False
 
 
-def looks_like_bvh(start: bytes) -> bool:
-    return bool(_START.match(start))
-
-
-def read_length(stream: BinaryIO) -> Length:
+def read_length(content: Content) -> Length:
     """What the header says, and one frame if it says none."""
-    header, fps = _motion_header(stream), None
+    with opened(content) as stream:
+        header, fps = _motion_header(stream), None
     with contextlib.suppress(ValueError, ZeroDivisionError):
         fps = 1 / float(header[2])
     return Length(max(int(header[1]), 1), fps)
 
 
-def read_bvh(stream: BinaryIO) -> BvhFile:
-    header = _motion_header(stream)
-    nodes, columns = _parse_hierarchy(
-        header.string[: header.start()].decode("utf-8-sig", "replace")
-    )
-    frame_time = _number(header[2].decode(errors="replace"), "Frame Time")
-    stream.seek(header.end())
-    _check_row_count(stream)
-    stream.seek(header.end())
-    channels = _parse_rows(stream.read(), columns, int(header[1]))
-    return BvhFile(Rig(nodes, channels), int(header[1]), frame_time)
+def read_bvh(content: Content) -> Rig:
+    with opened(content) as stream:
+        header = _motion_header(stream)
+        hierarchy, frames = header.string[: header.start()], int(header[1])
+        nodes, columns = _parse_hierarchy(hierarchy.decode("utf-8-sig", "replace"))
+        frame_time_s = _number(header[2].decode(errors="replace"), "Frame Time")
+        stream.seek(header.end())
+        _check_row_count(stream)
+        stream.seek(header.end())
+        return Rig(nodes, _parse_rows(stream.read(), columns, frames), frames, frame_time_s)
 
 
 def _motion_header(stream: BinaryIO) -> re.Match[bytes]:
@@ -68,7 +64,7 @@ def _motion_header(stream: BinaryIO) -> re.Match[bytes]:
     start = stream.read(LARGEST_HEADER_BYTES)
     if not start.strip():
         raise InputError(f"the file is empty. {_AGAIN}")
-    if not looks_like_bvh(start):
+    if not _START.match(start):
         raise InputError(
             "it does not start with HIERARCHY and ROOT. Give a BVH in UTF-8 or an npz."
         )
@@ -96,7 +92,10 @@ def _parse_hierarchy(text: str) -> tuple[tuple[Node, ...], int]:
             name = f"{nodes[parent].name} end" if keyword == "END" else name
             open_nodes.append(len(nodes))
             nodes.append(Node(name, parent, offset=(), is_end=keyword == "END"))
-            _check_size(len(nodes), len(open_nodes))
+            if len(nodes) > MOST_NODES:
+                raise InputError(f"it is over the limit of {MOST_NODES} joints. {_ALONE}")
+            if len(open_nodes) > DEEPEST_NESTING:
+                raise InputError(f"its joints nest over the limit of {DEEPEST_NESTING}. {_ALONE}")
         elif keyword == "ROOT":
             raise InputError("it holds more than one skeleton. Export each to a file of its own.")
         elif keyword == "OFFSET" and open_nodes:
@@ -138,15 +137,6 @@ def _with_channels(node: Node, words: Iterator[str], column: int) -> tuple[Node,
         kinds[channel[2]].append(("xyz".index(channel[1]), column + offset))
     turns, shifts = tuple(kinds["rotation"]), tuple(kinds["position"])
     return dataclasses.replace(node, turns=turns, shifts=shifts), column + int(count)
-
-
-def _check_size(nodes: int, depth: int) -> None:
-    if nodes > MOST_NODES:
-        raise InputError(f"it is over the limit of {MOST_NODES} joints. Export the body alone.")
-    if depth > DEEPEST_NESTING:
-        raise InputError(
-            f"its joints nest over the limit of {DEEPEST_NESTING}. Export the body alone."
-        )
 
 
 def _number(word: str, what: str) -> float:

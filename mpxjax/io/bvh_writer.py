@@ -7,19 +7,14 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from mpxjax.body.anatomy import JOINT_COUNT, PELVIS
+from mpxjax.body.anatomy import JOINT_COUNT, PELVIS, bones
 from mpxjax.body.geometry import CM_PER_M
 from mpxjax.body.model import RestJoints
 from mpxjax.geometry.euler import continuous_yzx
 from mpxjax.io.decimals import decimal_rows
 from mpxjax.io.files import whole_file
-from mpxjax.motion.kinematics import (
-    Y_UP_TO_Z_UP,
-    RootPath,
-    Rotations,
-    to_quaternions,
-    y_up_quaternions,
-)
+from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations, y_up_quaternions
+from mpxjax.motion.skeletons.axes import unit
 from smplx_jax import JOINT_NAMES, PARENTS
 
 # Many readers assume one order for the whole file. This one has the heading outermost and the
@@ -35,23 +30,16 @@ def write_bvh(
     path: Path, rest_joints: RestJoints, rotations: Rotations, pelvis: RootPath, fps: float
 ) -> None:
     """`rotations` and `pelvis` are in the Z-up world, and lengths in metres."""
-    frames, angles = len(rotations), _degrees(rotations)
-    bones = CM_PER_M * (rest_joints - rest_joints[np.maximum(PARENTS, 0)])
+    frames, angles, bones_cm = len(rotations), _degrees(rotations), CM_PER_M * bones(rest_joints)
     # Importers drop or misdraw a bone of no length, so each end site continues its joint's bone.
-    ends = _END_SITE_CM * bones / np.linalg.norm(bones, axis=1, keepdims=True).clip(1e-12)
-    offsets = decimal_rows(np.vstack([bones, ends])).tobytes().decode().splitlines()
+    ends = _END_SITE_CM * unit(bones_cm)
+    offsets = decimal_rows(np.vstack([bones_cm, ends])).tobytes().decode().splitlines()
 
     # Rounding down makes int(1 / frame_time) the rate, not one less.
     frame_time = math.floor(10**_FRAME_TIME_DIGITS / Fraction(fps)) / 10**_FRAME_TIME_DIGITS
-    header = [
-        "HIERARCHY",
-        _HIERARCHY.format(*offsets),
-        "MOTION",
-        f"Frames: {frames}",
-        f"Frame Time: {frame_time:.{_FRAME_TIME_DIGITS}f}",
-    ]
+    timing = f"Frames: {frames}\nFrame Time: {frame_time:.{_FRAME_TIME_DIGITS}f}"
     with whole_file(path) as stream:
-        stream.write("\n".join([*header, ""]).encode())
+        stream.write(f"HIERARCHY\n{_HIERARCHY.format(*offsets)}\nMOTION\n{timing}\n".encode())
         for start in range(0, frames, _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             places = CM_PER_M * pelvis[rows] @ Y_UP_TO_Z_UP
@@ -62,23 +50,14 @@ def write_bvh(
 def _degrees(rotations: Rotations) -> Float[np.ndarray, "frame joint 3"]:
     """The rotation channels. A joint that never moves, as most fingers, is converted once."""
     angles = np.empty(rotations.shape)
-    angles[:] = continuous_yzx(to_quaternions(rotations[:1]))
-    angles[:, [PELVIS]] = continuous_yzx(y_up_quaternions(rotations[:, [PELVIS]]))
+    angles[:] = continuous_yzx(y_up_quaternions(rotations[:1], np.arange(JOINT_COUNT)))
     moving = np.flatnonzero((rotations != rotations[0]).any(0).any(1))
-    moving, count = moving[moving != PELVIS], 1 + _ANGLES_AT_ONCE // len(rotations)
+    count = 1 + _ANGLES_AT_ONCE // len(rotations)
     for start in range(0, len(moving), count):
         joints = moving[start : start + count]
-        angles[:, joints] = continuous_yzx(to_quaternions(rotations[:, joints]))
+        angles[:, joints] = continuous_yzx(y_up_quaternions(rotations, joints))
     angles *= 180 / np.pi
     return angles
-
-
-def _children(joint: int) -> list[int]:
-    return [child for child, parent in enumerate(PARENTS) if parent == joint]
-
-
-def _depth_first(joint: int) -> list[int]:
-    return [joint, *(below for child in _children(joint) for below in _depth_first(child))]
 
 
 def _hierarchy(joint: int) -> list[str]:
@@ -86,9 +65,9 @@ def _hierarchy(joint: int) -> list[str]:
     is_root = joint == PELVIS
     positions = "6 Xposition Yposition Zposition" if is_root else "3"
     lines = [f"OFFSET {{{joint}}}", f"CHANNELS {positions} {_ROTATION_CHANNELS}"]
-    for child in _children(joint):
+    for child in np.flatnonzero(np.equal(PARENTS, joint)).tolist():
         lines += _hierarchy(child)
-    if not _children(joint):
+    if joint not in PARENTS:
         lines += _block("End Site", [f"OFFSET {{{JOINT_COUNT + joint}}}"])
     return _block(f"{'ROOT' if is_root else 'JOINT'} {JOINT_NAMES[joint]}", lines)
 
@@ -97,4 +76,5 @@ def _block(title: str, lines: list[str]) -> list[str]:
     return [title, "{{", *(f"\t{line}" for line in lines), "}}"]
 
 
-_FILE_ORDER, _HIERARCHY = _depth_first(PELVIS), "\n".join(_hierarchy(PELVIS))
+_HIERARCHY = "\n".join(_hierarchy(PELVIS))
+_FILE_ORDER = np.argsort([_HIERARCHY.index(f" {name}\n") for name in JOINT_NAMES])

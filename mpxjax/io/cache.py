@@ -5,9 +5,9 @@ import dataclasses
 import functools
 import hashlib
 import os
-import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,9 @@ from mpxjax.body.geometry import BodyGeometry, build_geometry
 from mpxjax.body.measures import Measures, measure
 from mpxjax.body.model import BETA_COUNT, Betas, BodyModel
 from mpxjax.body.sizing import check_size
-from mpxjax.io.npz import Npz, open_npz, write_npz
+from mpxjax.io.npz import open_npz, write_npz
 
 CACHE_VARIABLE = "MPXJAX_CACHE"
-
-NodeType = typing.TypeVar("NodeType", bound=Node)
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -63,29 +61,29 @@ def _geometry(model: BodyModel, float32_betas: bytes) -> BodyGeometry:
 
     betas = np.frombuffer(float32_betas, np.float32)
     checked_measures(model, betas)
-    geometry = build_geometry(model, betas)
+    arrays = dict(_leaves(build_geometry(model, betas)))
     with contextlib.suppress(OSError):  # A read-only or full cache must not stop the work.
-        write_npz(path, dict(_leaves(geometry)))
-    return geometry
+        write_npz(path, arrays)
+    return _restore(BodyGeometry, arrays)
 
 
-def _leaves(node: Node, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """Each array of a tree, named for its place in it."""
-    for name in _children(type(node)):
-        value, place = getattr(node, name), f"{prefix}.{name}"
-        yield from _leaves(value, place) if isinstance(value, Node) else [(place, value)]
+def _leaves(tree: object, place: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Each array of a tree in float32, named for its place in it."""
+    if isinstance(tree, Node):
+        for name in _children(type(tree)):
+            yield from _leaves(getattr(tree, name), f"{place}.{name}")
+    else:
+        yield place, np.asarray(tree, np.float32)
 
 
-def _restore(kind: type[NodeType], file: Npz, prefix: str = "") -> NodeType:
-    """The tree whose `_leaves` the file holds. Static fields take their defaults."""
-    values: dict[str, object] = {}
-    for name, annotation in _children(kind).items():
-        place = f"{prefix}.{name}"
-        values[name] = file[place] if place in file else _restore(annotation, file, place)
-    return kind(**values)
+def _restore(kind: type, arrays: Mapping[str, np.ndarray], place: str = "") -> Any:
+    """The tree with those `_leaves`. Static fields take their defaults."""
+    if not dataclasses.is_dataclass(kind):
+        return arrays[place]
+    return kind(**{k: _restore(v, arrays, f"{place}.{k}") for k, v in _children(kind).items()})
 
 
-def _children(kind: type) -> dict[str, typing.Any]:
+def _children(kind: type) -> dict[str, Any]:
     """The types of the fields that are not static."""
     return {f.name: f.type for f in dataclasses.fields(kind) if not f.metadata.get("static")}
 

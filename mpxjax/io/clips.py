@@ -1,7 +1,5 @@
 """From a motion file of any kind to a `Clip`."""
 
-import contextlib
-import dataclasses
 import logging
 import os
 from collections.abc import Mapping
@@ -13,6 +11,7 @@ from mpxjax.body.sizing import betas_for_size
 from mpxjax.io import bvh_reader, smpl
 from mpxjax.io.bodies import load_body
 from mpxjax.io.bvh_clips import understand_bvh
+from mpxjax.io.bvh_reader import is_bvh as is_bvh
 from mpxjax.io.cache import cached_body
 from mpxjax.io.files import Content, about, opened, user_path
 from mpxjax.io.models import ModelLike, as_model
@@ -98,45 +97,21 @@ def generate_clip(gait: str, reading: Reading) -> Clip:
 def read_clip(content: Content, name: str, labels: Labels, reading: Reading) -> Clip:
     """Logs one line on how the file was understood."""
     found = understand(content, reading)
-    is_guess = found.body_origin.endswith("mean") or found.cautions
+    is_guess = found.body_origin.endswith("mean") or "caution" in found.facts
     facts = "; ".join(f"{topic}: {fact}" for topic, fact in found.facts.items())
     _log.log(logging.WARNING if is_guess else logging.INFO, "%s: %s.", name, facts)
     return clip_of(reading.retimed(found.motion), found.body, name, found.body_origin, labels)
 
 
 def understand(content: Content, reading: Reading) -> ParsedMotion:
-    if is_npz(content):
-        found = understand_smpl(smpl.read_smpl(content, reading.source_fps), reading)
-    else:
-        with opened(content) as stream:
-            found = understand_bvh(stream, reading)
-    motion, size = found.motion, found.body.measures
-    frames = (
-        f"{len(motion.root)} at {motion.fps:g} Hz"
-        + f", the first {motion.t_poses} in T-pose" * bool(motion.t_poses)
-    )
-    body = f"{size.height_m:.2f} m and {size.mass_kg:.0f} kg, {found.facts['source body']}"
-    facts = {"format": "", "frames": frames} | {**found.facts, "source body": body}
-    if found.cautions:
-        facts["caution"] = "; ".join(found.cautions)
-    return dataclasses.replace(found, facts=facts)
+    return (understand_smpl if is_npz(content) else understand_bvh)(content, reading)
 
 
 def read_length(content: Content) -> Length | None:
     """From the header alone. None for a sound npz that holds no motion."""
-    if is_npz(content):
-        return smpl.read_length(content)
-    with opened(content) as stream:
-        return bvh_reader.read_length(stream)
+    return (smpl if is_npz(content) else bvh_reader).read_length(content)
 
 
 def is_npz(content: Content) -> bool:
     with opened(content) as stream:
         return stream.read(2) == b"PK"
-
-
-def is_bvh(content: Content) -> bool:
-    """By its header, whatever it is called. A file that cannot be opened is none."""
-    with contextlib.suppress(InputError), opened(content) as stream:
-        return bvh_reader.looks_like_bvh(stream.read(512))
-    return False

@@ -12,15 +12,9 @@ from mpxjax._version import VERSION
 from mpxjax.body.anatomy import JOINT_COUNT, PELVIS
 from mpxjax.body.body import Body
 from mpxjax.body.model import REST_UP, RestJoints
-from mpxjax.geometry.normals import vertex_normals
+from mpxjax.geometry.mesh import vertex_normals
 from mpxjax.io.files import whole_file
-from mpxjax.motion.kinematics import (
-    Y_UP_TO_Z_UP,
-    RootPath,
-    Rotations,
-    to_quaternions,
-    y_up_quaternions,
-)
+from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations, y_up_quaternions
 from smplx_jax import JOINT_NAMES, PARENTS
 
 Json = dict[str, Any]
@@ -29,14 +23,7 @@ _COMPONENT_TYPES = {"uint8": 5121, "uint16": 5123, "uint32": 5125, "float32": 51
 _ELEMENT_TYPES = {(): "SCALAR", (3,): "VEC3", (4,): "VEC4", (4, 4): "MAT4"}
 _HEADER = struct.Struct("<4sII")
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
-_MATERIAL = {
-    "name": "clay",
-    "pbrMetallicRoughness": {
-        "baseColorFactor": [0.55, 0.6, 0.68, 1.0],
-        "metallicFactor": 0.0,
-        "roughnessFactor": 0.7,
-    },
-}
+_CLAY = {"baseColorFactor": [0.55, 0.6, 0.68, 1.0], "metallicFactor": 0.0, "roughnessFactor": 0.7}
 
 
 class _Buffer:
@@ -62,7 +49,8 @@ class _Buffer:
             accessor |= {"min": rows.min(0).tolist(), "max": rows.max(0).tolist()}
         self.views.append(view | ({"target": target} if target else {}))
         self.accessors.append(accessor)
-        self.content += _aligned(array.astype(array.dtype.newbyteorder("<")).tobytes(), b"\0")
+        self.content += array.astype(array.dtype.newbyteorder("<")).tobytes()
+        self.content += bytes(-len(self.content) % 4)
         return len(self.accessors) - 1
 
 
@@ -82,25 +70,21 @@ def write_glb(
         "scenes": [{"nodes": [PELVIS, JOINT_COUNT]}],
         "nodes": [*_skeleton(joints), {"name": body_name, "mesh": 0, "skin": 0}],
         "meshes": [{"name": body_name, "primitives": [_surface(buffer, body, vertices)]}],
-        "materials": [_MATERIAL],
+        "materials": [{"name": "clay", "pbrMetallicRoughness": _CLAY}],
         "skins": [_skin(buffer, joints)],
         "animations": [{"name": _valid_text(name), **_animation(buffer, rotations, pelvis, fps)}],
         "accessors": buffer.accessors,
         "bufferViews": buffer.views,
         "buffers": [{"byteLength": len(buffer.content)}],
     }
-    text = _aligned(json.dumps(document, separators=(",", ":")).encode(), b" ")
-    chunks = _chunk(b"JSON", text) + _chunk(b"BIN\0", bytes(buffer.content))
+    text = json.dumps(document, separators=(",", ":")).encode()
+    chunks = _chunk(b"JSON", text + b" " * (-len(text) % 4)) + _chunk(b"BIN\0", buffer.content)
     with whole_file(path) as stream:
-        stream.write(_header(_HEADER.size + len(chunks)) + chunks)
+        stream.write(_HEADER.pack(b"glTF", 2, _HEADER.size + len(chunks)) + chunks)
 
 
 def is_whole_glb(content: bytes) -> bool:
-    return content.startswith(_header(len(content)))
-
-
-def _header(file_bytes: int) -> bytes:
-    return _HEADER.pack(b"glTF", 2, file_bytes)
+    return content.startswith(_HEADER.pack(b"glTF", 2, len(content)))
 
 
 def _skeleton(joints: RestJoints) -> list[Json]:
@@ -143,7 +127,10 @@ def _skin(buffer: _Buffer, joints: RestJoints) -> Json:
 
 
 def _animation(buffer: _Buffer, rotations: Rotations, pelvis: RootPath, fps: float) -> Json:
-    quaternions = _quaternions(rotations)
+    quaternions = y_up_quaternions(rotations, np.arange(JOINT_COUNT))
+    # Each takes the sign nearest the last, so that blends go the short way.
+    flips = np.sum(quaternions[1:] * quaternions[:-1], axis=-1, keepdims=True) < 0
+    quaternions[1:] *= np.cumprod(np.where(flips, -1, 1), axis=0)
     tracks = [(PELVIS, "translation", pelvis @ Y_UP_TO_Z_UP)]
     tracks += [(joint, "rotation", quaternions[:, joint]) for joint in range(JOINT_COUNT)]
     times_s = buffer.add(np.arange(len(rotations)) / fps, bounded=True)
@@ -156,23 +143,10 @@ def _animation(buffer: _Buffer, rotations: Rotations, pelvis: RootPath, fps: flo
     }
 
 
-def _quaternions(rotations: Rotations) -> Float[np.ndarray, "frame joint xyzw"]:
-    """In the Y-up world. Each has the sign nearest the last, so that blends take the short way."""
-    quaternions = np.ascontiguousarray(to_quaternions(rotations))
-    quaternions[:, PELVIS] = y_up_quaternions(rotations[:, PELVIS])
-    flips = np.sum(quaternions[1:] * quaternions[:-1], axis=-1, keepdims=True) < 0
-    quaternions[1:] *= np.cumprod(np.where(flips, -1, 1), axis=0)
-    return quaternions
-
-
 def _valid_text(name: str) -> str:
     """A file's name may hold bytes that are not UTF-8, which importers refuse."""
     return name.encode(errors="backslashreplace").decode()
 
 
-def _aligned(content: bytes, filler: bytes) -> bytes:
-    return content + filler * (-len(content) % 4)
-
-
-def _chunk(kind: bytes, content: bytes) -> bytes:
+def _chunk(kind: bytes, content: bytes | bytearray) -> bytes:
     return struct.pack("<I4s", len(content), kind) + content

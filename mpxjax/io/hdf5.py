@@ -73,7 +73,7 @@ def _writing(path: Path) -> Iterator["h5py.File"]:
     import h5py
 
     with whole_file(path) as stream:
-        deferring = _Deferring(stream.fileno())
+        deferring = _Deferring(stream.fileno(), "r+", closefd=False)
         with h5py.File(deferring, "w", libver=(_FILE_VERSION, _FILE_VERSION)) as file:
             yield file
         if deferring.error:
@@ -85,27 +85,21 @@ class _Deferring(io.FileIO):
 
     error: OSError | None = None
 
-    def __init__(self, descriptor: int) -> None:
-        super().__init__(descriptor, "r+", closefd=False)
-
     def write(self, data: memoryview) -> int:  # type: ignore[override]
         rest = memoryview(data)
-        with self._noting_errors():
+        try:
             while rest:
                 rest = rest[os.write(self.fileno(), rest) :]
+        except OSError as error:
+            self.error = error
         return len(data)
 
     def truncate(self, size: int | None = None) -> int:
-        with self._noting_errors():
-            super().truncate(size)
-        return size or 0
-
-    @contextlib.contextmanager
-    def _noting_errors(self) -> Iterator[None]:
         try:
-            yield
+            super().truncate(size)
         except OSError as error:
             self.error = error
+        return size or 0
 
 
 @contextlib.contextmanager

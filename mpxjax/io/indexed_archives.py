@@ -5,6 +5,7 @@ where they are. To `tar` it is an ordinary archive.
 """
 
 import contextlib
+import dataclasses
 import functools
 import io
 import json
@@ -12,18 +13,14 @@ import mmap
 import struct
 import tarfile
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Protocol
 
 import zstandard
 
 from mpxjax._errors import InputError
 from mpxjax.io import archives
 from mpxjax.io.files import whole_file
-
-Places = Mapping[str, tuple[int, int]]
-"""Each member's start and size in bytes."""
 
 _LEVEL = 6
 _SKIPPABLE = struct.Struct("<II")
@@ -32,14 +29,18 @@ _FOOTER = struct.Struct("<Q8s")
 INDEX_MAGIC = b"mpxjax\0\1"
 
 
-class Archive(Protocol):
+@dataclasses.dataclass(frozen=True)
+class Archive:
     """Safe to share among threads and forked processes."""
 
-    places: Places
-    damage: str
+    places: Mapping[str, tuple[int, int]]
+    """Each member's start and size in bytes."""
+    extract: Callable[[int, int], bytes]
+    damage: str = ""
     """Why the members after these cannot be read; empty if it is whole."""
 
-    def read(self, name: str) -> bytes: ...
+    def read(self, name: str) -> bytes:
+        return self.extract(*self.places[name])
 
 
 def write_archive(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
@@ -76,62 +77,44 @@ def _cache_key(path: Path) -> tuple[Path, object]:
     return path.absolute(), (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-class _Indexed:
-    damage = ""
-
-    def __init__(self, path: Path, places: Places) -> None:
-        self._path, self.places = path, places
-
-    def read(self, name: str) -> bytes:
-        start, size = self.places[name]
-        with archives.reporting_damage(), self._path.open("rb") as stream:
-            stream.seek(start)
-            block = _decompress(stream.read(size))
-            member = tarfile.TarFile(fileobj=io.BytesIO(block)).getmembers()[0]
-        return block[member.offset_data :][: member.size]
-
-
-class _Spooled:
-    """An archive that can only be read from its start, unpacked once into a temporary file."""
-
-    damage = ""
-
-    def __init__(self, path: Path) -> None:
-        places = {}
-        with tempfile.TemporaryFile() as spool:
-            try:
-                for name, _, content in archives.members(path):
-                    places[name] = spool.tell(), spool.write(content)
-            except InputError as error:
-                self.damage = str(error)
-            spool.write(b"\0")  # An empty file cannot be mapped.
-            spool.flush()
-            self._bytes = mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
-        self.places: Places = places
-
-    def read(self, name: str) -> bytes:
-        start, size = self.places[name]
-        return self._bytes[start : start + size]
-
-
 @functools.lru_cache(maxsize=256)
-def _indexed(path: Path, _stamp: object) -> _Indexed | None:
+def _indexed(path: Path, _stamp: object) -> Archive | None:
     no_index = OSError, ValueError, struct.error, zstandard.ZstdError
     with path.open("rb") as stream, contextlib.suppress(*no_index):
         end = stream.seek(-_FOOTER.size, io.SEEK_END)
         size, magic = _FOOTER.unpack(stream.read())
         if magic == INDEX_MAGIC and size < end:
             stream.seek(end - size)
-            return _Indexed(path, json.loads(_decompress(stream.read(size))))
+            places = json.loads(_decompress(stream.read(size)))
+            return Archive(places, functools.partial(_from_frame, path))
     return None
 
 
+def _from_frame(path: Path, start: int, size: int) -> bytes:
+    with archives.reporting_damage(), path.open("rb") as stream:
+        stream.seek(start)
+        block = _decompress(stream.read(size))
+        member = tarfile.TarFile(fileobj=io.BytesIO(block)).getmembers()[0]
+    return block[member.offset_data :][: member.size]
+
+
 @functools.lru_cache(maxsize=2)
-def _spooled(path: Path, _stamp: object) -> _Spooled:
+def _spooled(path: Path, _stamp: object) -> Archive:
+    """An archive that can only be read from its start, unpacked once into a temporary file."""
+    places, damage = {}, ""
     try:
-        return _Spooled(path)
+        with tempfile.TemporaryFile() as spool:
+            try:
+                for name, _, content in archives.members(path):
+                    places[name] = spool.tell(), spool.write(content)
+            except InputError as error:
+                damage = str(error)
+            spool.write(b"\0")  # An empty file cannot be mapped.
+            spool.flush()
+            mapped = mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise OSError(error.errno, f"{error.strerror} in TMPDIR", tempfile.gettempdir()) from None
+    return Archive(places, lambda start, size: mapped[start : start + size], damage)
 
 
 @functools.lru_cache(maxsize=2)

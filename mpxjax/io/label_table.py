@@ -32,9 +32,7 @@ class LabelTable:
             rows = read_table(path, ["file"])
             columns = _label_columns(rows[0].cells if rows else ())
             for row in rows:
-                labels = {
-                    label: row.text(name) for label, name in columns.items() if row.text(name)
-                }
+                labels = {key: text for key, name in columns.items() if (text := row.text(name))}
                 if not (parts := _parts(row.text("file"))):
                     raise InputError(f"line {row.line} names no file. Fill it in or remove it.")
                 if self._by_stem[parts[-1]].setdefault(parts, labels) != labels:
@@ -45,28 +43,22 @@ class LabelTable:
     def over(self, known: Labels, path: PurePath, clip_name: str) -> Labels | None:
         """`known`, with what the most specific row says in its place. None if there is no row."""
         ours = _parts(path.as_posix())
-        for parts in (
-            (clip_name.casefold(),) * ("__" in clip_name),
-            ours,
-            (*ours[:-1], path.stem.casefold()),
-        ):
-            rows = self._by_stem.get(parts[-1], {}) if parts else {}
+        flat_name = (clip_name.casefold(),) * ("__" in clip_name)
+        spellings = [flat_name, ours, (*ours[:-1], path.stem.casefold())]
+        # The source `ann/walk` gave the result `ann__walk`, and `ann/ann_walk` gave `ann_walk`.
+        as_result = tuple(ours[-1].split("__")) if known.carried_by else ()
+        for parts in filter(None, [*spellings, as_result]):
+            rows = self._by_stem.get(parts[-1], {})
             matches = [row for row in rows if row == parts[-len(row) :]]
+            if parts is as_result:
+                matches += [row for row in rows if _without_repeats(row) == parts]
             if matches:
                 return dataclasses.replace(known, **rows[max(matches, key=len)])
-        return self._over_result(known, ours[-1]) if known.carried_by else None
+        return None
 
-    def _over_result(self, known: Labels, stem: str) -> Labels | None:
-        """The source `ann/walk` gave the result `ann__walk`, and `ann/ann_walk` gave `ann_walk`."""
-        parts = tuple(stem.split("__"))
-        rows = self._by_stem.get(parts[-1], {})
-        matches = [
-            row
-            for row in rows
-            if row == parts[-len(row) :]
-            or parts == (*(folder for folder in row[:-1] if folder not in row[-1]), row[-1])
-        ]
-        return dataclasses.replace(known, **rows[max(matches, key=len)]) if matches else None
+
+def _without_repeats(parts: Parts) -> Parts:
+    return (*(folder for folder in parts[:-1] if folder not in parts[-1]), parts[-1])
 
 
 def _label_columns(header: Collection[str]) -> dict[str, str]:

@@ -55,7 +55,10 @@ def load_any_model(path: Path, family: str, gender: str) -> BodyModel:
     """An SMPL, SMPL-H or SMPL-X model: that file, or the folder's for the family and gender."""
     with about(path):
         if path.is_dir():
-            path = _find_in_folder(path, family, gender)
+            if not (found := _in_folder(path, family, gender)):
+                name = f"{family}_{gender}".upper()
+                raise InputError(f"the folder holds no {name}.npz. Give the model file itself.")
+            path = found[0]
         if path.suffix.lower() == ".pkl":
             raise InputError("a pickle is never read. Use the .npz file from the same download.")
         return _read(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0)
@@ -67,13 +70,6 @@ def digest_of_models(path: Path) -> str:
     files = [f for kind in kinds for f in _in_folder(path, *kind)[:1]] if path.is_dir() else [path]
     with about(path):
         return digest_of_contents(files)
-
-
-def _find_in_folder(folder: Path, family: str, gender: str) -> Path:
-    if found := _in_folder(folder, family, gender):
-        return found[0]
-    name = f"{family}_{gender}".upper()
-    raise InputError(f"the folder holds no {name}.npz. Give the model file itself.")
 
 
 def _in_folder(folder: Path, family: str, gender: str) -> list[Path]:
@@ -89,15 +85,11 @@ def _in_folder(folder: Path, family: str, gender: str) -> list[Path]:
 
 @functools.lru_cache(maxsize=4)
 def _read(path: Path, _modified_ns: int) -> BodyModel:
-    with open_npz(path) as file:
+    with open_npz(path, "it is no body model: it has no {}. Use the model's .npz.") as file:
         try:
             arrays = from_arrays(file)
         except InputError:
             raise
-        except KeyError as error:
-            raise InputError(
-                f"it is no body model: it has no {error}. Use the model's .npz."
-            ) from None
         except (ValueError, IndexError) as error:
             raise InputError(f"it is no body model: {error}. Use the model's .npz.") from None
     if arrays.parents[:BODY_JOINTS] != PARENTS[:BODY_JOINTS]:

@@ -16,33 +16,15 @@ from mpxjax.io.files import Content, opened, whole_file
 
 LARGEST_ARRAY_BYTES = 2**30
 
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    ValueError,
-)
+_BAD_ZIP = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
+_BAD_ARRAY = tokenize.TokenError, SyntaxError, ValueError
 
 
-class Npz(Mapping[str, np.ndarray]):
+class Npz(np.lib.npyio.NpzFile):
     """Arrays are read when they are asked for, so a pickled one that nobody needs does no harm."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
-        self._members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
-
-    def __len__(self) -> int:
-        return len(self._members)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._members
+    zip: zipfile.ZipFile
+    if_lacking: str
 
     def __getitem__(self, key: str) -> np.ndarray:
         shape, dtype = self.header(key)
@@ -50,13 +32,15 @@ class Npz(Mapping[str, np.ndarray]):
             raise InputError(f"{key} is a pickled object, which is never read. Save a plain array.")
         if math.prod(shape) * dtype.itemsize > LARGEST_ARRAY_BYTES:
             raise InputError(f"{key} has shape {shape}, over the limit of 1 GiB. Split the file.")
-        with reporting_damage(), self._archive.open(self._members[key]) as stream:
-            return npy.read_array(stream, allow_pickle=False)
+        with reporting_damage():
+            return super().__getitem__(key)
 
     def header(self, key: str) -> tuple[tuple[int, ...], np.dtype]:
         """An array's shape and type, without its values."""
-        member = self._members[key]
-        with reporting_damage(), self._archive.open(member) as stream:
+        if key not in self:
+            raise InputError(self.if_lacking.format(repr(key)))
+        member = key if key in self.zip.NameToInfo else f"{key}.npy"
+        with reporting_damage(), self.zip.open(member) as stream:
             is_first_version = npy.read_magic(stream) == (1, 0)
             read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
             shape, _, dtype = read(stream)
@@ -75,21 +59,21 @@ class Npz(Mapping[str, np.ndarray]):
     def text(self, *keys: str) -> str:
         """A text or bytes field in lower case; empty if there is none."""
         key = self.first_of(*keys)
-        if key is None or self.header(key)[1].kind not in "SU" or not self[key].size:
+        if key is None or self.header(key)[1].kind not in "SU" or not (values := self[key]).size:
             return ""
-        value = self[key].flat[0]
-        return (
-            (value.decode(errors="replace") if isinstance(value, bytes) else value).strip().lower()
-        )
+        text = values.flat[0]
+        return (text.decode(errors="replace") if isinstance(text, bytes) else text).strip().lower()
 
 
 @contextlib.contextmanager
-def open_npz(content: Content) -> Iterator[Npz]:
+def open_npz(content: Content, if_lacking: str = "it lacks {}. Make it again.") -> Iterator[Npz]:
+    """`if_lacking` is the message for an array that is asked for and is not there."""
     with opened(content) as stream:
         with reporting_damage():
-            archive = zipfile.ZipFile(stream)
-        with archive:
-            yield Npz(archive)
+            file = Npz(stream)
+        file.if_lacking = if_lacking
+        with file:
+            yield file
 
 
 def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -101,7 +85,7 @@ def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def reporting_damage(kind: str = "npz") -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _BAD_ZIP + _BAD_ARRAY as error:
         cause = " ".join(str(error).split())[:80] or type(error).__name__
         raise InputError(
             f"the file is truncated, damaged or no {kind} ({cause}). Copy or export it again."

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from mpxjax._errors import InputError
 from mpxjax.body.anatomy import CORRECTED_JOINTS
 from mpxjax.io.files import whole_file
 from mpxjax.io.npz import open_npz
@@ -34,8 +33,5 @@ def write_preview(path: Path, samples: Iterable[tuple[Sample, Float[np.ndarray, 
 
 
 def read_preview(path: Path, body: str) -> tuple[Rotations, RootPath]:
-    with open_npz(path) as file:
-        try:
-            return file.numbers(f"{body}/rotations") * _RAD_A_STEP, file.numbers(f"{body}/pelvis")
-        except KeyError:
-            raise InputError(f"it lacks {body}. Pack the release again.") from None
+    with open_npz(path, "it lacks {}. Pack the release again.") as file:
+        return file.numbers(f"{body}/rotations") * _RAD_A_STEP, file.numbers(f"{body}/pelvis")

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from mpxjax._errors import InputError
@@ -79,18 +79,6 @@ class Reading:
         return resampling.with_fps(motion, self.fps)
 
 
-def cautions(reading: Reading, stated_fps: float | None, up_is_doubtful: bool) -> list[str]:
-    """Those that any format can call for."""
-    found = ["the other axis could be up, so look, or pass --up_axis"] * up_is_doubtful
-    if (
-        reading.source_fps
-        and stated_fps
-        and not math.isclose(stated_fps, reading.source_fps, rel_tol=1e-3)
-    ):
-        found.append(f"the file says {stated_fps:g} Hz, but --source_fps overrides that")
-    return found
-
-
 @dataclasses.dataclass(frozen=True)
 class ParsedMotion:
     """A file's motion on SMPL-X, Z-up and at its own rate, and how it got there."""
@@ -99,11 +87,30 @@ class ParsedMotion:
     body: Body
     body_origin: str
     facts: Mapping[str, str]
-    """What was read or inferred, by topic."""
-    cautions: Sequence[str]
-    """What may be wrong, and deserves a warning."""
+    """What was read or inferred, by topic. A `caution` may be wrong, and deserves a warning."""
     joint_map: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """The file's joint for each SMPL-X joint, if the file has a skeleton."""
+
+
+def described(
+    kind: str, motion: Motion, inferred: dict[str, str], body: Body, note: str, doubts: list[str]
+) -> dict[str, str]:
+    """The facts of any format, in the order in which they are shown. `note` is on the body."""
+    t_poses, size = f", the first {motion.t_poses} in T-pose" * bool(motion.t_poses), body.measures
+    return {
+        "format": kind,
+        "frames": f"{len(motion.root)} at {motion.fps:g} Hz{t_poses}",
+        **inferred,
+        "source body": f"{size.height_m:.2f} m and {size.mass_kg:.0f} kg, {note}",
+    } | ({"caution": "; ".join(doubts)} if doubts else {})
+
+
+def cautions(reading: Reading, stated_fps: float | None, up_is_doubtful: bool) -> list[str]:
+    """Those that any format can call for."""
+    found = ["the other axis could be up, so look, or pass --up_axis"] * up_is_doubtful
+    if stated_fps and not math.isclose(stated_fps, reading.source_fps or stated_fps, rel_tol=1e-3):
+        found.append(f"the file says {stated_fps:g} Hz, but --source_fps overrides that")
+    return found
 
 
 def read_skeleton_map(path: Path) -> dict[str, str]:

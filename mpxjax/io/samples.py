@@ -12,7 +12,7 @@ from mpxjax.body import anatomy
 from mpxjax.body.geometry import CM_PER_M
 from mpxjax.body.model import Betas, BodyModel, RestJoints
 from mpxjax.io.bvh_reader import read_bvh
-from mpxjax.io.files import Content, opened
+from mpxjax.io.files import Content
 from mpxjax.io.npz import open_npz
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, to_vectors
 from mpxjax.motion.motion import clean_fps
@@ -58,14 +58,9 @@ def split_poses(poses: Float[np.ndarray, "frame 165"]) -> dict[str, np.ndarray]:
 
 
 def read_npz(content: Content, body: str, clip: str, frames: slice) -> Sample:
-    with open_npz(content) as file:
-        try:
-            poses, trans, betas, rate = (
-                file.numbers(key).astype(np.float32)
-                for key in ("poses", "trans", "betas", "mocap_frame_rate")
-            )
-        except KeyError as error:
-            raise InputError(f"it lacks {error}, {_NO_RESULT}") from None
+    keys = "poses", "trans", "betas", "mocap_frame_rate"
+    with open_npz(content, "it lacks {}, " + _NO_RESULT) as file:
+        poses, trans, betas, rate = (file.numbers(key).astype(np.float32) for key in keys)
     if rate.size != 1 or poses.ndim != 2 or poses.shape[:1] != trans.shape[:1]:
         raise InputError(f"its arrays do not fit one another. {AGAIN}")
     return Sample(body, clip, clean_fps(rate.item()), poses[frames], trans[frames], betas.ravel())
@@ -82,24 +77,19 @@ class SkeletonFile:
 
     @classmethod
     def read(cls, content: Content) -> Self:
-        with opened(content) as stream:
-            file = read_bvh(stream)
-        if len(file.rig.channels) != file.stated_frames or not file.frame_time > 0:
-            raise InputError(f"its header does not fit its {len(file.rig.channels)} rows. {AGAIN}")
-        places = {node.name: index for index, node in enumerate(file.rig.nodes)}
+        rig = read_bvh(content)
+        if len(rig.channels) != rig.stated_frames or not rig.frame_time_s > 0:
+            raise InputError(f"its header does not fit its {len(rig.channels)} rows. {AGAIN}")
+        places = {node.name: index for index, node in enumerate(rig.nodes)}
         nodes = [places[name] for name in itertools.takewhile(places.__contains__, JOINT_NAMES)]
         if len(nodes) not in anatomy.JOINT_COUNTS:
             raise InputError("its joints are not SMPL-X's. Use load_clip for other motion files.")
-        return cls(file.rig, clean_fps(1 / file.frame_time), nodes)
-
-    @property
-    def bones_m(self) -> Float[np.ndarray, "joint 3"]:
-        """From its parent to each joint but the pelvis."""
-        return np.array([self.rig.nodes[node].offset for node in self.nodes[1:]]) / CM_PER_M
+        return cls(rig, clean_fps(1 / rig.frame_time_s), nodes)
 
     def checked_rest_joints(self, model: BodyModel, betas: Betas) -> RestJoints:
-        joints, count = model.rest_joints(betas), len(self.nodes)
-        gap = np.abs(joints[1:count] - joints[list(PARENTS[1:count])] - self.bones_m).max()
+        joints = model.rest_joints(betas)
+        offsets_m = np.array([self.rig.nodes[node].offset for node in self.nodes]) / CM_PER_M
+        gap = np.abs(anatomy.bones(joints[: len(offsets_m)]) - offsets_m)[1:].max()
         if gap > _SAME_BONE_M:
             raise InputError(
                 f"a bone is {1000 * gap:.2f} mm off this body's in the model {model.name}. "

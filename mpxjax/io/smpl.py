@@ -1,10 +1,10 @@
 """Parses SMPL, SMPL-H and SMPL-X motion files. It reports what they say, and interprets nothing."""
 
 import contextlib
-import dataclasses
 import math
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,16 +35,14 @@ _NO_MOTION = (
 _SHAPE_FILE = re.compile(r"shape(_.*)?|.*_stagei", re.IGNORECASE)
 
 
-@dataclasses.dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     betas: Betas | None
     gender: str
     family: str
     """Of the model that the betas are for; empty if the file does not show it."""
 
 
-@dataclasses.dataclass(frozen=True)
-class SmplFile:
+class SmplFile(NamedTuple):
     motion: Motion
     """Its `root` is the file's `trans`: the rest pelvis is still to be added."""
     family: str
@@ -58,18 +56,14 @@ class SmplFile:
 def read_length(content: Content) -> Length | None:
     """From the header alone. None if the file is sound but holds no motion."""
     with open_npz(content) as file:
-        key = file.first_of(*_POSES, *_BODY)
-        if key is None:
-            # A frame rate marks a motion of some other kind, which its owner should hear about.
-            if file.first_of(*_RATE) and "betas" not in file:
-                raise InputError(_NO_MOTION)
-            return None
-        shape, fps = file.header(key)[0], None
-        with contextlib.suppress(InputError):
-            fps = _read_rate(file)
-    frames = shape[0] if len(shape) > 1 else 1
-    check_length(frames)
-    return Length(frames, fps)
+        if frames := _frames(file):
+            with contextlib.suppress(InputError):
+                return Length(frames, _read_rate(file))
+            return Length(frames, None)
+        # A frame rate marks a motion of some other kind, which its owner should hear about.
+        if file.first_of(*_RATE) and "betas" not in file:
+            raise InputError(_NO_MOTION)
+    return None
 
 
 def is_shape_file(path: Path) -> bool:
@@ -77,16 +71,18 @@ def is_shape_file(path: Path) -> bool:
     return bool(_SHAPE_FILE.fullmatch(path.stem))
 
 
-def shape_file_beside(path: Path) -> Path | None:
+def shape_file_beside(path: Content) -> Path | None:
     """PerMo keeps the betas of `X_001.npz` in `shape_X.npz`."""
+    if isinstance(path, bytes):
+        return None
     names = f"shape_{path.stem.rpartition('_')[0]}.npz", "shape.npz"
     return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 
 def read_smpl(content: Content, source_fps: float | None = None) -> SmplFile:
-    if read_length(content) is None:
-        raise InputError(_NO_MOTION)
     with open_npz(content) as file:
+        if not _frames(file):
+            raise InputError(_NO_MOTION)
         rotations, family = _read_rotations(file)
         translation = file.first_of(*_TRANSLATION)
         if translation is None:
@@ -99,8 +95,9 @@ def read_smpl(content: Content, source_fps: float | None = None) -> SmplFile:
             stated_fps = None
         motion = as_motion(rotations, _per_frame(file, translation), source_fps or stated_fps or 0)
         shape = read_shape(file)
-        if shape.betas is None and isinstance(content, Path):
-            shape = _shape_beside(content, shape.gender) or shape
+        if shape.betas is None and (beside := shape_file_beside(content)):
+            with about(beside.name), open_npz(beside) as shape_file:
+                shape = read_shape(shape_file, shape.gender)
         return SmplFile(motion, family, shape, stated_fps, file.text("body_model"))
 
 
@@ -119,6 +116,15 @@ def read_shape(file: Npz, usual_gender: str = "neutral") -> Shape:
         raise InputError(f"betas have shape {betas.shape}. Give (count,) or (frames, count).")
     # A video tracker fits the shape anew in every frame.
     return Shape(np.median(np.atleast_2d(betas.squeeze()), axis=0), gender, family)
+
+
+def _frames(file: Npz) -> int:
+    """Zero if the file has no poses."""
+    if (key := file.first_of(*_POSES, *_BODY)) is None:
+        return 0
+    shape = file.header(key)[0]
+    check_length(frames := shape[0] if len(shape) > 1 else 1)
+    return frames
 
 
 def _family(file: Npz, of_layout: str) -> str:
@@ -155,7 +161,6 @@ def _read_rotations(file: Npz) -> tuple[Rotations, str]:
     rotations[:, :shared] = given[:, :shared]
     if family == "smplh":
         rotations[:, anatomy.FIRST_FINGER :] = given[:, anatomy.BODY_JOINTS :]
-
     return rotations, _family(file, family)
 
 
@@ -195,10 +200,3 @@ def _per_frame(file: Npz, key: str) -> np.ndarray:
     if values.ndim > 3 or (values.ndim == 3 and values.shape[2] != 3) or not values.size:
         raise InputError(f"{key} has shape {values.shape}. Give three numbers a joint and frame.")
     return values.reshape(len(values), -1)
-
-
-def _shape_beside(path: Path, gender: str) -> Shape | None:
-    if (beside := shape_file_beside(path)) is None:
-        return None
-    with about(beside.name), open_npz(beside) as file:
-        return read_shape(file, gender)

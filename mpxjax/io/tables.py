@@ -81,8 +81,7 @@ def read_own_table(
 ) -> dict[str, np.ndarray]:
     """A table that `write_table` wrote, by column. It suits hundreds of thousands of rows."""
     parts = {column: [_parsed([], column in text)] for column in columns}
-    with _reporting_changes(), path.open(encoding="utf-8-sig", newline="") as stream:
-        reader = csv.reader(stream)
+    with _own_rows(path) as reader:
         header = next(reader, [])
         places = [header.index(column) for column in columns]
         # In chunks, because cells as Python objects take several times an array's memory.
@@ -93,8 +92,8 @@ def read_own_table(
 
 
 def own_table_columns(path: Path) -> list[str]:
-    with _reporting_changes(), path.open(encoding="utf-8-sig", newline="") as stream:
-        return next(csv.reader(stream), [])
+    with _own_rows(path) as reader:
+        return next(reader, [])
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -113,9 +112,10 @@ def write_lines(path: Path, columns: Sequence[str], lines: Iterable[str]) -> Non
 
 
 @contextlib.contextmanager
-def _reporting_changes() -> Iterator[None]:
+def _own_rows(path: Path) -> Iterator[Iterator[list[str]]]:
     try:
-        yield
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            yield csv.reader(stream)
     except (OSError, ValueError, IndexError, csv.Error) as error:
         raise InputError(f"it is missing or was changed ({error}). Run the job again.") from None
 

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from mpxjax._pytree import Node, static
 from mpxjax.body.body import Body
 from mpxjax.geometry.arrays import Values
-from mpxjax.motion.kinematics import pose_body
 from mpxjax.motion.labels import Labels, labels_in_path
 from mpxjax.motion.motion import Motion, as_motion
 from mpxjax.motion.support import Support, find_support
@@ -62,14 +61,12 @@ def make_clip(
     Raises:
         InputError: if a shape is wrong or a value is not finite.
     """
-    return clip_of(
-        as_motion(rotations, root, fps), body, name, "given", labels_in_path(PurePath(name))
-    )
+    motion = as_motion(rotations, root, fps)
+    return clip_of(motion, body, name, "given", labels_in_path(PurePath(name)))
 
 
 def clip_of(motion: Motion, body: Body, name: str, body_origin: str, labels: Labels) -> Clip:
-    moving = motion.without_t_pose()
-    support = find_support(pose_body(body.geometry, moving.rotations, moving.root), motion.fps)
+    support = find_support(motion.posed(body), motion.fps)
     flags = (support.grounded, support.planted, support.pinned)
     support = Support(support.floor, *(np.insert(f, [0] * motion.t_poses, False, 0) for f in flags))
     mask = np.arange(len(motion.root)) >= motion.t_poses

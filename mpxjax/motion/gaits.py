@@ -16,6 +16,7 @@ from mpxjax.body.body import Body
 from mpxjax.body.geometry import CM_PER_M
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP
 from mpxjax.motion.motion import Motion, as_motion
+from mpxjax.motion.skeletons.axes import LEFT, hinge_bend, matching
 
 Cycles = Float[np.ndarray, "frame"]
 """Time in strides since a heel strike."""
@@ -61,20 +62,12 @@ def generate(gait: Gait, body: Body, frames: int = DEMO_FRAMES, fps: float = 30.
 
     rest, leg_m = np.asarray(body.rest_joints), float(body.measures.leg_m)
     from_left_foot = 2 * np.pi * (cycles - gait.over_foot)
-    root = leg_m * np.stack(
-        [
-            0.015 * np.cos(from_left_foot),
-            gait.bounce * np.cos(2 * from_left_foot),
-            gait.stride * cycles,
-        ],
-        1,
-    )
+    sway, bounce = 0.015 * np.cos(from_left_foot), gait.bounce * np.cos(2 * from_left_foot)
+    root = leg_m * np.column_stack([sway, bounce, gait.stride * cycles])
     feet = [_foot(gait, body, foot, cycles) for foot in range(2)]
     hips = [turns["pelvis"].apply(rest[hip] - rest[anatomy.PELVIS]) for hip in anatomy.HIPS]
     # The pelvis rides as high as it can while both legs still reach their feet.
-    reaches = np.concatenate(
-        [ankle - root - hip for (ankle, _), hip in zip(feet, hips, strict=True)]
-    )
+    reaches = np.concatenate([feet[foot][0] - root - hips[foot] for foot in range(2)])
     drop = np.sqrt((_STRAIGHTEST_LEG * leg_m) ** 2 - reaches[:, 0] ** 2 - reaches[:, 2] ** 2)
     root[:, 1] += np.min(reaches[:, 1] + drop)
 
@@ -102,13 +95,10 @@ def _upper_body(gait: Gait, swing: Float[np.ndarray, "frame"]) -> dict[str, Rota
     }
     for side, sign in _SIDES:
         back = sign * swing
+        upper_arm, elbow = gait.arm_swing * back + gait.elbow / 8 - 6, gait.elbow - 8 * back
         turns[f"{side}_collar"] = _turn("Z", -sign * 14)
-        turns[f"{side}_shoulder"] = _turn(
-            "XZ", gait.arm_swing * back + gait.elbow / 8 - 6, -sign * 56
-        )
-        turns[f"{side}_elbow"] = _turn(
-            "YZ", -sign * (gait.elbow - 8 * back), -sign * gait.forearm_inward
-        )
+        turns[f"{side}_shoulder"] = _turn("XZ", upper_arm, -sign * 56)
+        turns[f"{side}_elbow"] = _turn("YZ", -sign * elbow, -sign * gait.forearm_inward)
         for finger in ("index", "middle", "ring", "pinky"):
             for knuckle in (1, 2, 3):
                 turns[f"{side}_{finger}{knuckle}"] = _turn("Z", -sign * (12 + gait.elbow / 3))
@@ -131,34 +121,18 @@ def _foot(gait: Gait, body: Body, foot: int, cycles: Cycles) -> tuple[Path, Rota
     corners = np.asarray(body.geometry.sole_corners_cm[foot], np.float64) / CM_PER_M
     heel, tip = corners[corners[:, 2].argmin()], corners[corners[:, 2].argmax()]
     pivot = heel + ((phase > 0.4 * stance) * (1 - progress))[:, None] * (tip - heel)
-    flat_ankle = np.stack(
-        [
-            np.full_like(phase, _SIDES[foot][1] * 0.085 * leg_m),
-            gait.lift * leg_m * np.sin(np.pi * airborne**0.8) ** 2 - heel[1],
-            gait.stride * leg_m * (stride + late + progress + gait.over_foot) - 0.06 * leg_m,
-        ],
-        axis=1,
-    )
-    return flat_ankle + pivot - sole.apply(pivot), sole
+    aside = np.full_like(phase, _SIDES[foot][1] * 0.085 * leg_m)
+    above = gait.lift * leg_m * np.sin(np.pi * airborne**0.8) ** 2 - heel[1]
+    ahead = gait.stride * leg_m * (stride + late + progress + gait.over_foot) - 0.06 * leg_m
+    return np.column_stack([aside, above, ahead]) + pivot - sole.apply(pivot), sole
 
 
 def _reach(bones: Float[np.ndarray, "2 3"], target: Path) -> tuple[Rotation, Rotation]:
     """The thigh's world rotation and the knee's bend that reach `target` from the hip."""
     thigh, shank = bones
-    # |thigh + Rx(bend) shank|² is a sinusoid in the bend.
-    cosine, sine = thigh[1:] @ shank[1:], thigh[2] * shank[1] - thigh[1] * shank[2]
-    wanted = ((target**2).sum(1) - thigh @ thigh - shank @ shank) / 2 - thigh[0] * shank[0]
-    bend = np.arctan2(sine, cosine) + np.arccos(np.clip(wanted / np.hypot(cosine, sine), -1, 1))
-    knee = _turn("X", np.degrees(bend))
-    return _frame_along(target) * _frame_along(thigh + knee.apply(shank)).inv(), knee
-
-
-def _frame_along(direction: Path) -> Rotation:
-    """Axes whose first is `direction` and whose second is as near to the knee's axis as can be."""
-    first = direction / np.linalg.norm(direction, axis=1, keepdims=True)
-    third = np.cross(first, [1.0, 0.0, 0.0])
-    third /= np.linalg.norm(third, axis=1, keepdims=True)
-    return Rotation.from_matrix(np.stack([first, np.cross(third, first), third], axis=2))
+    dots = ((target**2).sum(1) - thigh @ thigh - shank @ shank) / 2
+    knee = Rotation.from_rotvec(hinge_bend(thigh, shank, LEFT, dots))
+    return Rotation.from_matrix(matching((thigh + knee.apply(shank), LEFT), (target, LEFT))), knee
 
 
 def _turn(axes: str, *degrees: np.ndarray | float) -> Rotation:

@@ -5,15 +5,13 @@ They are made from joint positions alone, so they hold no twist of a bone about 
 
 import numpy as np
 from jaxtyping import Float
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from mpxjax.body import anatomy
 from mpxjax.body.model import RestJoints
-from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, pose_skeleton
+from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, pose_skeleton, to_matrices, to_vectors
 from mpxjax.motion.motion import Motion
 from mpxjax.motion.resampling import with_fps
-from mpxjax.motion.skeletons.axes import unit
+from mpxjax.motion.skeletons.axes import hinge_bend, nearest_frame, swing, unit
 from smplx_jax import PARENTS
 
 Features = Float[np.ndarray, "frame 263"]
@@ -48,6 +46,8 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
     The rotations are played on the standard body first. Stretching the performer's own bones, as
     HumanML3D does, would leave their directions to give the body away.
     """
+    from scipy import ndimage  # A job in other formats does without SciPy.
+
     motion = with_fps(motion.without_t_pose(), FPS)
     root = motion.root * _LEG_M / _leg_m(rest_joints)
     played = pose_skeleton(standard_joints, motion.rotations[:, :_JOINTS], root)[1] @ Y_UP_TO_Z_UP
@@ -64,7 +64,7 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
     unturn = _about_y(unturn_rad)
 
     # Each bone's turn is relative to the bone before, or to the unturning if it starts a chain.
-    swings = _swings(np.broadcast_to(_AXES, bones.shape), _directions(joints))
+    swings = swing(_AXES, _directions(joints))
     before = np.concatenate([unturn[:, None], swings], axis=1)[:, _CHAIN_PARENTS]
     turns = (before.mT @ swings)[..., :2].mT
 
@@ -109,19 +109,19 @@ def decode(features: Features, rest_joints: RestJoints) -> tuple[np.ndarray, np.
         bones = np.flatnonzero(joint == _PARENTS)
         above = world[:, PARENTS[joint]] if joint else np.eye(3)
         if len(bones) > 1:
-            world[:, joint] = _best_fit(rest[bones], wanted[:, bones])
+            world[:, joint] = nearest_frame(wanted[:, bones].mT @ rest[bones])
         elif len(bones):
-            world[:, joint] = _swings(above @ rest[bones[0]], wanted[:, bones[0]]) @ above
+            world[:, joint] = swing(above @ rest[bones[0]], wanted[:, bones[0]]) @ above
         else:
             world[:, joint] = above
         if joint in _HINGES:
             (bone,), (lower,) = bones, np.flatnonzero(bones[0] + 1 == _PARENTS)
-            bent = _bent(rest[[bone, lower]], _HINGES[joint], wanted[:, [bone, lower]])
-            reached = (world[:, joint] @ bent[..., None])[..., 0]
+            cosines = np.sum(wanted[:, bone] * wanted[:, lower], axis=1)
+            bend = to_matrices(hinge_bend(rest[bone], rest[lower], _HINGES[joint], cosines))
+            reached = world[:, joint] @ bend @ rest[lower]
             world[:, joint] = _twist(wanted[:, bone], reached, wanted[:, lower]) @ world[:, joint]
         local[:, joint] = (above.mT if joint else Y_UP_TO_Z_UP) @ world[:, joint]
-    vectors = Rotation.from_matrix(local.reshape(-1, 3, 3)).as_rotvec().reshape(-1, _JOINTS, 3)
-    return vectors, joints[:, 0] @ Y_UP_TO_Z_UP.T * _leg_m(rest_joints) / _LEG_M
+    return to_vectors(local), joints[:, 0] @ Y_UP_TO_Z_UP.T * _leg_m(rest_joints) / _LEG_M
 
 
 def _facing_z(joints: Joints) -> Joints:
@@ -141,36 +141,7 @@ def _leg_m(rest_joints: RestJoints) -> float:
 
 
 def _about_y(angles_rad: Float[np.ndarray, "frame"]) -> Float[np.ndarray, "frame 3 3"]:
-    return Rotation.from_rotvec(angles_rad[:, None] * _Y).as_matrix()
-
-
-def _swings(starts: np.ndarray, ends: np.ndarray) -> Float[np.ndarray, "*shape 3 3"]:
-    """The shortest turns between unit vectors. Opposite ones get some half turn."""
-    axes, cosines = np.cross(starts, ends), np.sum(starts * ends, axis=-1, keepdims=True)
-    axes = np.where(cosines < 1e-12 - 1, np.cross(starts, [0.6, 0.48, 0.64]), axes)
-    quaternions = np.concatenate([axes, 1 + cosines], axis=-1)
-    return Rotation.from_quat(quaternions.reshape(-1, 4)).as_matrix().reshape(*starts.shape, 3)
-
-
-def _best_fit(
-    starts: Float[np.ndarray, "bone 3"], ends: Float[np.ndarray, "frame bone 3"]
-) -> Float[np.ndarray, "frame 3 3"]:
-    left, _, right = np.linalg.svd(ends.mT @ starts)
-    left[..., 2] *= np.sign(np.linalg.det(left @ right))[:, None]
-    return left @ right
-
-
-def _bent(
-    rest: Float[np.ndarray, "2 3"], hinge: np.ndarray, limb: Float[np.ndarray, "frame 2 3"]
-) -> Float[np.ndarray, "frame 3"]:
-    """The lower bone at rest, turned about the hinge until the two make the limb's angle."""
-    upper, lower = rest
-    # Their dot product is a sinusoid in the bend.
-    level = (upper @ hinge) * (lower @ hinge)
-    cosine, sine = upper @ lower - level, upper @ np.cross(hinge, lower)
-    wanted = (limb.prod(1).sum(1) - level) / np.hypot(cosine, sine)
-    bends = np.arctan2(sine, cosine) + np.arccos(wanted.clip(-1, 1))
-    return Rotation.from_rotvec(bends[:, None] * hinge).apply(lower)
+    return to_matrices(angles_rad[:, None] * _Y)
 
 
 def _twist(upper: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -178,4 +149,4 @@ def _twist(upper: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     start, end = np.cross(upper, start), np.cross(upper, end)
     sine, cosine = np.sum(np.cross(start, end) * upper, 1), np.sum(start * end, 1)
     angles = np.arctan2(sine, cosine + _STRAIGHT_SINE**2)
-    return Rotation.from_rotvec(angles[:, None] * upper).as_matrix()
+    return to_matrices(angles[:, None] * upper)

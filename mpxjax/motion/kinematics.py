@@ -1,12 +1,14 @@
 """Forward kinematics on the host, in float64, for understanding a source clip."""
 
 import dataclasses
+import functools
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mpxjax.body import anatomy
 from mpxjax.body.geometry import CM_PER_M, BodyGeometry
+from mpxjax.body.model import RestJoints
 from smplx_jax import PARENTS
 from smplx_jax.kinematics import chain, matrices
 
@@ -14,6 +16,8 @@ Rotations = Float[np.ndarray, "frame joint 3"]
 """Local rotation vectors, in radians."""
 RootPath = Float[np.ndarray, "frame 3"]
 """The pelvis in the world, in metres."""
+Placed = tuple[Float[np.ndarray, "frame joint 3 3"], Float[np.ndarray, "frame joint 3"]]
+"""Orientations and places in the world."""
 
 UP = 2
 Y_UP_TO_Z_UP = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, -1.0], [0.0, 1.0, 0.0]])
@@ -35,10 +39,14 @@ def to_quaternions(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, 
     return np.moveaxis(np.stack([scale * x, scale * y, scale * z, np.cos(angle / 2)]), 0, -1)
 
 
-def y_up_quaternions(vectors: Float[np.ndarray, "*shape 3"]) -> Float[np.ndarray, "*shape xyzw"]:
-    """Of a root's rotations in the Z-up world, after the world turns by −90° about X."""
-    x, y, z, w = np.moveaxis(to_quaternions(vectors), -1, 0)
-    return np.stack([x - w, y + z, z - y, w + x], axis=-1) / np.sqrt(2)
+def y_up_quaternions(
+    rotations: Rotations, joints: Int[np.ndarray, "chosen"]
+) -> Float[np.ndarray, "frame chosen xyzw"]:
+    """Of some joints, after the Z-up world turns by −90° about X, which only the pelvis feels."""
+    quaternions = to_quaternions(rotations[:, joints])
+    x, y, z, w = np.moveaxis(quaternions[:, (is_root := joints == anatomy.PELVIS)], -1, 0)
+    quaternions[:, is_root] = np.stack([x - w, y + z, z - y, w + x], axis=-1) / np.sqrt(2)
+    return quaternions
 
 
 def to_vectors(turns: Float[np.ndarray, "*shape 3 3"]) -> Float[np.ndarray, "*shape 3"]:
@@ -73,23 +81,20 @@ class Posed:
     orientations: Float[np.ndarray, "frame joint 3 3"]
     joints: Float[np.ndarray, "frame joint 3"]
 
+    @functools.cached_property
     def sole_corners(self) -> Float[np.ndarray, "frame foot corner 3"]:
         local = np.asarray(self.geometry.sole_corners_cm) / CM_PER_M
         turned = np.einsum("tfab,fcb->tfca", self.orientations[:, anatomy.ANKLES], local)
         return self.joints[:, anatomy.ANKLES, None] + turned
 
-    def lowest(self, axis: int = UP) -> Float[np.ndarray, "frame"]:
-        """The least coordinate of the whole body along a world axis."""
-        soles = self.sole_corners()[..., axis].min((1, 2))
-        return np.minimum(soles, self.lowest_of_blocks(axis).min(1))
-
-    def lowest_of_blocks(self, axis: int = UP) -> Float[np.ndarray, "frame block"]:
+    def lowest(self, axis: int = UP) -> Float[np.ndarray, "frame part"]:
+        """The least coordinate along a world axis: of each block, and then of the soles."""
         points = np.asarray(self.geometry.query_points_cm) / CM_PER_M
         heights = [
-            self.joints[:, carrier, axis] + (self.orientations[:, carrier, axis] @ block.T).min(1)
+            self.joints[:, carrier, axis] + (block @ self.orientations[:, carrier, axis].T).min(0)
             for carrier, block in zip(anatomy.SKELETON.block_carriers, points, strict=True)
         ]
-        return np.stack(heights, axis=1)
+        return np.array([*heights, self.sole_corners[..., axis].min((1, 2))]).T
 
 
 def pose_body(geometry: BodyGeometry, rotations: Rotations, root: RootPath) -> Posed:
@@ -97,23 +102,19 @@ def pose_body(geometry: BodyGeometry, rotations: Rotations, root: RootPath) -> P
     return Posed(geometry, *_chain(bones, rotations[:, : anatomy.BODY_JOINTS], root))
 
 
-def pose_skeleton(
-    rest_joints: Float[np.ndarray, "joint 3"], rotations: Rotations, root: RootPath
-) -> tuple[Float[np.ndarray, "frame joint 3 3"], Float[np.ndarray, "frame joint 3"]]:
-    """The orientations and places of as many joints as have rotations."""
-    return _chain(rest_joints - rest_joints[list(PARENTS[: len(rest_joints)])], rotations, root)
+def pose_skeleton(rest_joints: RestJoints, rotations: Rotations, root: RootPath) -> Placed:
+    """For as many joints as have rotations."""
+    return _chain(anatomy.bones(rest_joints), rotations, root)
 
 
-def _chain(
-    bones_m: Float[np.ndarray, "joint 3"], rotations: Rotations, root: RootPath
-) -> tuple[Float[np.ndarray, "frame joint 3 3"], Float[np.ndarray, "frame joint 3"]]:
+def _chain(bones_m: Float[np.ndarray, "joint 3"], rotations: Rotations, root: RootPath) -> Placed:
     frames, count, _ = rotations.shape
     orientations, joints = np.empty((frames, count, 3, 3)), np.empty((frames, count, 3))
     for start in range(0, frames, _CHUNK_FRAMES):
         chunk = slice(start, start + _CHUNK_FRAMES)
         local = matrices(np.moveaxis(rotations[chunk], 0, -1).astype(np.float64, order="C"))
         world = chain(PARENTS[:count], local, bones_m[:count, :, None]).transpose(3, 0, 1, 2)
-        orientations[chunk], joints[chunk] = world[..., :3], world[..., 3] - bones_m[0]
+        orientations[chunk], joints[chunk] = world[..., :3], world[..., 3]
     return orientations, joints + root[:, None]
 
 

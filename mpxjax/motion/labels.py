@@ -35,21 +35,15 @@ class Labels:
 
 def labels_in_path(path: PurePath) -> Labels:
     """From MotionPersona's `p02_angry_fw`, or PerMo's `Emotion/Angry/A01/Angry_Walk_A01_001`."""
-    stem, (category, style, folder) = (
-        path.stem.rpartition("__")[2],
-        ("", "", "", *path.parent.parts)[-3:],
-    )
+    stem = path.stem.rpartition("__")[2]
+    category, style, folder = ("", "", "", *path.parent.parts)[-3:]
     is_body = _RELEASED_BODY.fullmatch(folder) or _AMONG_RESULTS.fullmatch(path.parent.as_posix())
     carried_by = folder if is_body else ""
     if match := _MOTIONPERSONA.fullmatch(stem):
         return Labels(**match.groupdict(), carried_by=carried_by)
     if match := _PERMO.fullmatch(stem):
-        is_in_tree = (style.lower(), folder.lower()) == (
-            match["style"].lower(),
-            match["performer"].lower(),
-        )
+        is_in_tree = f"{style}/{folder}".lower() == f"{match['style']}/{match['performer']}".lower()
         if is_in_tree or _PERMO_ACTOR.fullmatch(match["performer"]):
-            return Labels(
-                **match.groupdict(), style_category=category * is_in_tree, carried_by=carried_by
-            )
+            category *= is_in_tree
+            return Labels(**match.groupdict(), style_category=category, carried_by=carried_by)
     return Labels(carried_by=carried_by)

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from mpxjax._errors import InputError
 from mpxjax.body import anatomy
+from mpxjax.body.body import Body
+from mpxjax.motion import kinematics
 from mpxjax.motion.kinematics import RootPath, Rotations, angle_between, to_matrices, to_vectors
 
 FPS_RANGE = (1.0, 1000.0)
@@ -50,16 +52,14 @@ class Motion:
 
     def with_frames(self, rotations: Rotations, root: RootPath, fps: float) -> Self:
         """The T-pose, if there is one, followed by other frames."""
-        first = self.t_poses
-        return type(self)(
-            np.concatenate([self.rotations[:first], rotations]),
-            np.concatenate([self.root[:first], root]),
-            fps,
-            self.t_poses,
-        )
+        rotations = np.concatenate([self.rotations[: self.t_poses], rotations])
+        root = np.concatenate([self.root[: self.t_poses], root])
+        return type(self)(rotations, root, fps, self.t_poses)
 
-    def shifted(self, offset_m: Float[np.ndarray, "3"]) -> Self:
-        return dataclasses.replace(self, root=self.root + offset_m)
+    def posed(self, body: Body) -> kinematics.Posed:
+        """Without the T-pose."""
+        first = self.t_poses
+        return kinematics.pose_body(body.geometry, self.rotations[first:], self.root[first:])
 
     def turned(self, turn: Float[np.ndarray, "3 3"]) -> Self:
         """The same motion after the world is turned about its origin."""

@@ -30,8 +30,7 @@ SMPL_LIMBS = {
 
 
 def limbs_of(joints: RestJoints) -> dict[str, np.ndarray]:
-    ends = {name: anatomy.joint(name) for name in SMPL_LIMBS}
-    return {name: joints[end] - joints[PARENTS[end]] for name, end in ends.items()}
+    return {name: anatomy.bones(joints)[anatomy.joint(name)] for name in SMPL_LIMBS}
 
 
 def from_other_rest_pose(

@@ -24,7 +24,7 @@ _PIVOT_SPEED_M_S = 0.06
 _RESTING_SPEED_M_S = 0.25
 _SOLE_ROUNDING_M, _STANDING_PELVIS_M = 0.02, 0.55
 _OTHER_SUPPORT_M = 0.1
-_ABOVE_THE_KNEES = [not name.endswith(("foot", "shank")) for name, _ in anatomy.SKELETON.blocks]
+_ABOVE_THE_KNEES = anatomy.SKELETON.blocks_named("pelvis", "torso", "head", "thigh", "arm", "hand")
 _ENOUGH_STANDING = 0.05
 _FLOOR_BAND_M = (-0.01, 0.04)
 
@@ -44,8 +44,8 @@ class Support(Node):
 
 def find_support(posed: Posed, fps: float) -> Support:
     size = float(posed.geometry.measures.leg_m) / _REFERENCE_LEG_M
-    corners, lowest = posed.sole_corners() / size, posed.lowest() / size
-    soles = corners[..., UP].min((1, 2))
+    corners, parts = posed.sole_corners / size, posed.lowest() / size
+    lowest, soles = parts.min(1), parts[:, -1]
     pelvis = posed.joints[:, anatomy.PELVIS, UP] / size
     stands = (soles < lowest + _SOLE_ROUNDING_M) & (pelvis > soles + _STANDING_PELVIS_M)
     floor, grounded = _find_floor(lowest, stands, fps)
@@ -74,8 +74,7 @@ def find_support(posed: Posed, fps: float) -> Support:
     pinned = _stretches(holds & (toe < _SPEED_M_S[0]), holds & (toe < _SPEED_M_S[1]), fps)
 
     # Balance over the feet would haul a kneeling or lying body up off its knees and hands.
-    others = posed.lowest_of_blocks()[:, _ABOVE_THE_KNEES].min(1) / size - floor
-    on_feet_alone = others > _OTHER_SUPPORT_M
+    on_feet_alone = parts[:, _ABOVE_THE_KNEES].min(1) - floor > _OTHER_SUPPORT_M
     return Support(np.asarray(floor * size), grounded, planted & on_feet_alone[:, None], pinned)
 
 

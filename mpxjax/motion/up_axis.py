@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from mpxjax.body.anatomy import NECK, PELVIS
 from mpxjax.motion.kinematics import Posed
+from mpxjax.motion.skeletons.axes import unit
 
 UP_AXES = ("y", "z")
 
@@ -32,8 +33,8 @@ class Stance:
     @classmethod
     def of(cls, posed: Posed) -> Self:
         pelvis = posed.joints[:, PELVIS]
-        lowest = np.stack([posed.lowest(axis) for axis in range(3)], axis=1)
-        tilt = np.ptp(posed.sole_corners(), axis=2).min(1)
+        lowest = np.stack([posed.lowest(axis).min(1) for axis in range(3)], axis=1)
+        tilt = np.ptp(posed.sole_corners, axis=2).min(1)
         return cls(pelvis, posed.joints[:, NECK] - pelvis, lowest, tilt)
 
 
@@ -52,10 +53,9 @@ def find_up_axis(stance: Stance, usual: str) -> tuple[str, bool]:
     """The usual axis unless the other has stronger evidence, and whether that is in doubt."""
     (other,) = set(UP_AXES) - {usual}
     spreads = np.ptp(np.quantile(stance.lowest, [0.1, 0.6], axis=0), axis=0)
-    travels = (
-        np.ptp(np.quantile(stance.pelvis, [0.05, 0.95], axis=0), axis=0).max() > _LYING_TRAVEL_M
-    )
-    trunk = (stance.trunk / np.linalg.norm(stance.trunk, axis=1, keepdims=True)).mean(0)
+    extents = np.ptp(np.quantile(stance.pelvis, [0.05, 0.95], axis=0), axis=0)
+    travels = extents.max() > _LYING_TRAVEL_M
+    trunk = unit(stance.trunk).mean(0)
 
     def evidence(name: str, rival_name: str) -> _Evidence:
         axis, rival = "xyz".index(name), "xyz".index(rival_name)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import ndimage
 
-from mpxjax.geometry.normals import vertex_normals
+from mpxjax.geometry.mesh import vertex_normals
 from mpxjax.view.raster import rasterise
 
 Points = Float[np.ndarray, "vertex 3"]

@@ -25,24 +25,34 @@ def degrees_between(first: Direction, second: Direction) -> Float[np.ndarray, "*
 
 def matching(ours: tuple[Direction, Direction], theirs: tuple[Direction, Direction]) -> Frame:
     """The rotation that takes our first direction to theirs, and our second as near as it can."""
-    return _frame(*theirs) @ _frame(*ours).T
+    return _frame(*theirs) @ _frame(*ours).mT
 
 
 def swing(start: Direction, end: Direction, most_deg: float = 180.0) -> Frame:
-    """The least rotation from one direction towards another."""
-    angles = np.radians(np.minimum(degrees_between(start, end), most_deg))
-    return to_matrices(unit(np.cross(start, end)) * angles[..., None])
+    """The least rotation from one direction towards another. Opposite ones get some half turn."""
+    degrees = degrees_between(start, end)[..., None]
+    across = np.cross(start, np.where(degrees > 180 - 1e-4, [0.6, 0.48, 0.64], end))
+    return to_matrices(unit(across) * np.radians(np.minimum(degrees, most_deg)))
 
 
 def blend(first: Frame, second: Frame, fraction: float | Float[np.ndarray, "*batch 1"]) -> Frame:
     return first @ to_matrices(fraction * to_vectors(first.mT @ second))
 
 
-def mean_frame(frames: Frame) -> Frame:
-    """The rotation nearest to the mean of the matrices."""
-    left, _, right = np.linalg.svd(frames.reshape(-1, 3, 3).mean(0))
-    left[:, 2] *= np.sign(np.linalg.det(left @ right))
+def nearest_frame(matrices: Float[np.ndarray, "*batch 3 3"]) -> Frame:
+    """The rotation nearest to each matrix."""
+    left, _, right = np.linalg.svd(matrices)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
     return left @ right
+
+
+def hinge_bend(upper: Direction, lower: Direction, hinge: Direction, dots: np.ndarray) -> Direction:
+    """Rotation vectors about the hinge, which turn `lower` to those dot products with `upper`."""
+    # The dot product is a sinusoid in the bend.
+    level = (upper @ hinge) * (lower @ hinge)
+    cosine, sine = upper @ lower - level, upper @ np.cross(hinge, lower)
+    wanted = np.clip((dots - level) / np.hypot(cosine, sine), -1, 1)
+    return (np.arctan2(sine, cosine) + np.arccos(wanted))[:, None] * hinge
 
 
 def nearest_square_frame(frame: Frame) -> Frame:

@@ -16,9 +16,9 @@ from mpxjax.body import anatomy
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.skeletons import axes
 from mpxjax.motion.skeletons.axes import AHEAD, LEFT, UP, Direction, Frame, degrees_between, unit
+from mpxjax.motion.skeletons.limbs import ARM, LEG, SIDES
 from mpxjax.motion.skeletons.rig import Rig, RigPose, Vectors
-from mpxjax.motion.skeletons.roles import ARM, LEG, SIDES, Roles, both, leg_length, limb_of
-from smplx_jax import PARENTS
+from mpxjax.motion.skeletons.roles import Roles, bone_lengths, both, limb_of, trunk_of
 
 Fit = tuple[int, Frame]
 """A node, and the fit to it."""
@@ -80,16 +80,15 @@ class Calibration:
         upper_node = self.rig.nodes[middle].parent
         lower_node = middle if self._bends_at(middle, end) else self.rig.nodes[end].parent
         upper, lower = unit(pose.bone(top, middle)), unit(pose.bone(middle, end))
-        flexion = -AHEAD if parts == LEG else AHEAD
+        along, flexion = (-UP, -AHEAD) if parts == LEG else (_OUTWARD[side], AHEAD)
 
         bend = np.cross(upper, lower)
         seen = bend * np.linalg.norm(bend, axis=1, keepdims=True)
         if self.rest_frame is None:
             ahead = np.cross(*self._trunk_axes(pose)[::-1])
             assumed = np.cross(upper, flexion[2] * ahead)
-            hinges = [
-                self._mean_in(n, seen + _HINGE_PRIOR * assumed) for n in (upper_node, lower_node)
-            ]
+            hinge = seen + _HINGE_PRIOR * assumed
+            hinges = [self._mean_in(node, hinge) for node in (upper_node, lower_node)]
         else:
             assumed = unit(np.cross(self._mean_in(upper_node, upper), self.rest_frame @ flexion))
             hinges = [self._mean_in(upper_node, seen) + _HINGE_PRIOR * assumed] * 2
@@ -98,7 +97,7 @@ class Calibration:
         for (part, child), node, bone, hinge in zip(
             itertools.pairwise(parts), (upper_node, lower_node), (upper, lower), hinges, strict=True
         ):
-            ours = (self._rest_bone(f"{side}_{child}"), np.cross(self._along(side, parts), flexion))
+            ours = (self._rest_bone(f"{side}_{child}"), np.cross(along, flexion))
             fits[f"{side}_{part}"] = node, axes.matching(ours, (self._mean_in(node, bone), hinge))
         return fits
 
@@ -129,14 +128,12 @@ class Calibration:
 
         fits = {f"{side}_ankle": (node, fit)}
         if (toe := self.roles.get(f"{side}_foot")) is not None:
-            fits[f"{side}_foot"] = self._usually_aligned(
-                toe, (node, fit), flat if flat.any() else None
-            )
+            fits[f"{side}_foot"] = self._usually_aligned(toe, (node, fit), flat)
         return fits
 
     def _flat_frames(self, side: str) -> np.ndarray:
         """Where the shank is upright and the ankle is as low as it gets."""
-        pose, leg = self.rig.sample, leg_length(self.rig, self.roles)
+        pose, leg = self.rig.sample, bone_lengths(self.rig, self.roles, LEG).sum()
         _, knee, ankle = limb_of(self.roles, side, LEG)
         upright = degrees_between(pose.bone(ankle, knee), self.world_up) < 40
         if not upright.any():
@@ -179,14 +176,15 @@ class Calibration:
 
     def _trunk_axes(self, pose: RigPose) -> tuple[Vectors, Vectors]:
         """Up and left."""
-        hips, shoulders = both(self.roles, "hip"), both(self.roles, "shoulder")
-        left = unit(pose.bone(*hips[::-1])) + unit(pose.bone(*shoulders[::-1]))
-        return unit(pose.middle(shoulders) - pose.middle(hips)), unit(left)
+        left = sum(unit(pose.bone(*both(self.roles, part)[::-1])) for part in ("hip", "shoulder"))
+        return unit(trunk_of(pose, self.roles)), unit(np.asarray(left))
 
     def _usually_aligned(self, node: int, parent: Fit, frames: np.ndarray | None = None) -> Fit:
-        """The fit under which the joint is straight on average."""
+        """The fit under which the joint is straight on average, over any frames given."""
         relative = self.rig.sample.orientations[node].swapaxes(1, 2) @ self._world(parent)
-        return node, axes.mean_frame(relative if frames is None else relative[frames])
+        if frames is not None and frames.any():
+            relative = relative[frames]
+        return node, axes.nearest_frame(relative.mean(0))
 
     def _squared(self, fit: Frame) -> Frame:
         """Where bones lie along their nodes' axes, so does the anatomy: that removes posture."""
@@ -212,15 +210,11 @@ class Calibration:
         line = self.rig.lineage(end)
         return bool(self.rig.bones[line[line.index(node) + 1]].any())
 
-    def _along(self, side: str, parts: tuple[str, str, str]) -> Direction:
-        return -UP if parts == LEG else _OUTWARD[side]
-
     def _world(self, fit: Fit) -> Frame:
         return self.rig.sample.orientations[fit[0]] @ fit[1]
 
     def _mean_in(self, node: int, vectors: Vectors) -> Direction:
-        return self.rig.sample.in_frame_of(node, vectors).mean(0)
+        return np.einsum("tab,ta->tb", self.rig.sample.orientations[node], vectors).mean(0)
 
     def _rest_bone(self, end: str) -> Direction:
-        joint = anatomy.joint(end)
-        return self.rest_joints[joint] - self.rest_joints[PARENTS[joint]]
+        return anatomy.bones(self.rest_joints)[anatomy.joint(end)]

@@ -12,8 +12,9 @@ from mpxjax.motion.skeletons.rig import Rig
 
 Limb = tuple[int, int, int]
 """Hip, knee and ankle; or shoulder, elbow and wrist."""
-Pair = tuple[Limb, Limb]
 
+SIDES = ("left", "right")
+LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")
 NOT_HUMAN = "Give a human skeleton, or name its joints with --skeleton_map."
 
 _LEG_NAMES = ("thigh|up(per)?leg|legupper|femur|hip", "knee|shin|calf|tibia|leg", "ankle|foot")
@@ -32,22 +33,23 @@ _NAME_BONUS = 0.3
 _LEG_OF_ITS_CHAIN, _ARM_OF_LEG, _LOWER_OF_UPPER = 0.78, 0.63, 0.95
 
 
-def find_limbs(rig: Rig) -> tuple[Pair, Pair]:
+def find_limbs(rig: Rig) -> list[Limb]:
     """The legs and the arms, left first."""
     leg_tops, arm_tops = _two_longest_mirrored_pairs(rig)
     legs = [_limb(rig, top, _LEG_NAMES, _LEG_OF_ITS_CHAIN * rig.reach[top]) for top in leg_tops]
-    arms = [_limb(rig, top, _ARM_NAMES, _ARM_OF_LEG * limb_length(rig, legs)) for top in arm_tops]
+    typical_arm = _ARM_OF_LEG * mean_bones(rig, legs).sum()
+    arms = [_limb(rig, top, _ARM_NAMES, typical_arm) for top in arm_tops]
     if not _first_is_left(rig, legs):
         legs.reverse()
     hips, shoulders = (rig.sample.bone(pair[1][0], pair[0][0]) for pair in (legs, arms))
     if (hips * shoulders).sum() < 0:
         arms.reverse()
-    return (legs[0], legs[1]), (arms[0], arms[1])
+    return legs + arms
 
 
-def limb_length(rig: Rig, limbs: Sequence[Limb]) -> float:
-    length = rig.sample.length
-    return float(np.mean([length(top, middle) + length(middle, end) for top, middle, end in limbs]))
+def mean_bones(rig: Rig, limbs: Sequence[Limb]) -> np.ndarray:
+    """The lengths of the upper and of the lower bone."""
+    return np.mean([[rig.sample.length(a, b), rig.sample.length(b, c)] for a, b, c in limbs], 0)
 
 
 def plain_name(rig: Rig, node: int) -> str:

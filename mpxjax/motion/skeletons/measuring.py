@@ -4,17 +4,9 @@ import numpy as np
 
 from mpxjax._errors import InputError
 from mpxjax.body.fitting import Proportions
+from mpxjax.motion.skeletons.limbs import ARM, LEG
 from mpxjax.motion.skeletons.rig import Rig
-from mpxjax.motion.skeletons.roles import (
-    ARM,
-    LEG,
-    SIDES,
-    Roles,
-    both,
-    leg_length,
-    limb_of,
-    trunk_length,
-)
+from mpxjax.motion.skeletons.roles import Roles, bone_lengths, both, trunk_length
 from mpxjax.motion.up_axis import Stance
 
 METRES_PER_UNIT = {
@@ -48,7 +40,7 @@ def parse_units(units: str | float) -> float:
 
 def infer_units(rig: Rig, roles: Roles, is_smplx: bool) -> tuple[float, str]:
     """Metres per unit, and their name. A rare unit is believed only if it gives an adult."""
-    leg = leg_length(rig, roles)
+    leg = float(bone_lengths(rig, roles, LEG).sum())
     for name, metres in METRES_PER_UNIT.items():
         common_legs = _SMPLX_LEGS_M if is_smplx else _ANY_LEGS_M
         shortest, longest = common_legs if name in _COMMON_UNITS else _ADULT_LEGS_M
@@ -58,11 +50,8 @@ def infer_units(rig: Rig, roles: Roles, is_smplx: bool) -> tuple[float, str]:
 
 
 def proportions(rig: Rig, roles: Roles, metres: float) -> Proportions:
-    def bones(parts: tuple[str, str, str]) -> np.ndarray:
-        limbs = [limb_of(roles, side, parts) for side in SIDES]
-        return np.mean([[rig.sample.length(a, b), rig.sample.length(b, c)] for a, b, c in limbs], 0)
-
-    return metres * np.array([*bones(LEG), *bones(ARM), trunk_length(rig, roles)])
+    legs, arms = (bone_lengths(rig, roles, parts) for parts in (LEG, ARM))
+    return metres * np.array([*legs, *arms, trunk_length(rig, roles)])
 
 
 def stance(rig: Rig, roles: Roles, metres: float) -> Stance:

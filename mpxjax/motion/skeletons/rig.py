@@ -47,15 +47,15 @@ class RigPose:
     def length(self, start: int, end: int) -> float:
         return float(np.median(np.linalg.norm(self.bone(start, end), axis=1)))
 
-    def in_frame_of(self, node: int, vectors: Vectors) -> Vectors:
-        return np.einsum("tab,ta->tb", self.orientations[node], vectors)
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rig:
     nodes: tuple[Node, ...]
     channels: Float[np.ndarray, "frame column"]
     """Angles are in degrees."""
+    stated_frames: int
+    """What the header says, which may differ from the number of rows."""
+    frame_time_s: float
 
     @functools.cached_property
     def children(self) -> tuple[list[int], ...]:

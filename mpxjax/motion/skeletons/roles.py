@@ -8,15 +8,13 @@ import numpy as np
 from mpxjax._errors import InputError
 from mpxjax.motion.skeletons import limbs
 from mpxjax.motion.skeletons.axes import unit
-from mpxjax.motion.skeletons.limbs import NOT_HUMAN, Limb, distinct, limb_length, plain_name
-from mpxjax.motion.skeletons.rig import Rig
+from mpxjax.motion.skeletons.limbs import ARM, LEG, NOT_HUMAN, SIDES, Limb, distinct, plain_name
+from mpxjax.motion.skeletons.rig import Rig, RigPose, Vectors
 from smplx_jax import JOINT_NAMES
 
 Roles = dict[str, int]
 """A node for each SMPL-X joint that has one. The spine is matched by height instead."""
 
-SIDES = ("left", "right")
-LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")
 MAPPABLE = tuple(name for name in JOINT_NAMES if not re.search("spine|eye", name))
 
 _LIMB_JOINTS = [f"{side}_{part}" for limb in (LEG, ARM) for side in SIDES for part in limb]
@@ -57,21 +55,22 @@ def limb_of(roles: Roles, side: str, parts: tuple[str, str, str]) -> Limb:
     return top, middle, end
 
 
-def leg_length(rig: Rig, roles: Roles) -> float:
-    return limb_length(rig, [limb_of(roles, side, LEG) for side in SIDES])
+def bone_lengths(rig: Rig, roles: Roles, parts: tuple[str, str, str]) -> np.ndarray:
+    """Of the legs' or the arms' upper and lower bones."""
+    return limbs.mean_bones(rig, [limb_of(roles, side, parts) for side in SIDES])
+
+
+def trunk_of(pose: RigPose, roles: Roles) -> Vectors:
+    """From between the hips to between the shoulders."""
+    return pose.middle(both(roles, "shoulder")) - pose.middle(both(roles, "hip"))
 
 
 def trunk_length(rig: Rig, roles: Roles) -> float:
-    """From between the hips to between the shoulders, with the back about straight."""
-    at_rest, in_motion = (
-        np.linalg.norm(
-            pose.middle(both(roles, "shoulder")) - pose.middle(both(roles, "hip")), axis=1
-        )
-        for pose in (rig.rest, rig.sample)
-    )
+    """With the back about straight."""
+    at_rest = float(np.linalg.norm(trunk_of(rig.rest, roles)))
+    seen = float(np.quantile(np.linalg.norm(trunk_of(rig.sample, roles), axis=1), 0.9))
     # The rest pose gives every clip of a skeleton one answer, unless it is folded up.
-    seen = float(np.quantile(in_motion, 0.9))
-    return float(at_rest[0]) if at_rest[0] > 0.9 * seen else seen
+    return at_rest if at_rest > 0.9 * seen else seen
 
 
 def _node_called(rig: Rig, name: str) -> int:
@@ -94,13 +93,12 @@ def _check_limbs(rig: Rig, roles: Roles, check_proportions: bool) -> None:
                     raise InputError(f"no bone leads from {names}. {NOT_HUMAN}")
     if len({roles[joint] for joint in _LIMB_JOINTS}) < len(_LIMB_JOINTS):
         raise InputError("two limbs share a joint. Correct --skeleton_map.")
-    arm = limb_length(rig, [limb_of(roles, side, ARM) for side in SIDES])
+    arm, leg = (bone_lengths(rig, roles, parts).sum() for parts in (ARM, LEG))
     for part, length, (least, most) in (
         ("trunk is", trunk_length(rig, roles), _HUMAN_TRUNK),
         ("arms are", arm, _HUMAN_ARM),
     ):
-        ratio = length / leg_length(rig, roles)
-        if check_proportions and not least <= ratio <= most:
+        if check_proportions and not least <= (ratio := length / leg) <= most:
             raise InputError(
                 f"it is not a human: its {part} {ratio:.2f} times as long as its legs. {NOT_HUMAN}"
             )
@@ -119,26 +117,19 @@ def _toe(rig: Rig, roles: Roles, side: str) -> Roles:
 
 def _neck_and_head(rig: Rig, roles: Roles, chest: int) -> Roles:
     taken = {node for joint in _LIMB_JOINTS for node in rig.lineage(roles[joint])}
-    branches = [node for node in rig.children[chest] if node not in taken]
-    joints = [node for node in branches if not rig.nodes[node].is_end]
+    joints = [n for n in rig.children[chest] if n not in taken and not rig.nodes[n].is_end]
     if "head" not in roles and not joints:
         return {}
 
     def is_head(node: int) -> bool:
         return not rig.nodes[node].is_end and "head" in plain_name(rig, node)
 
-    below = [
-        node for node in range(chest + 1, len(rig.nodes)) if set(rig.lineage(node)) & set(joints)
-    ]
+    below = (n for n in range(chest + 1, len(rig.nodes)) if set(rig.lineage(n)) & set(joints))
     head = roles.get("head") or next(filter(is_head, below), None)
     if head is None:
         # Unnamed, the head is where the neck ends or branches into eyes and jaw.
-        up = unit(
-            rig.sample.middle(both(roles, "shoulder")) - rig.sample.middle(both(roles, "hip"))
-        )
-        head = max(
-            joints, key=lambda n: (rig.sample.bone(chest, rig.longest_chain(n)[-1]) * up).sum()
-        )
+        up, bone = unit(trunk_of(rig.sample, roles)), rig.sample.bone
+        head = max(joints, key=lambda n: (bone(chest, rig.longest_chain(n)[-1]) * up).sum())
         while len(rig.children[head]) == 1 and not rig.nodes[rig.children[head][0]].is_end:
             head = rig.children[head][0]
     found = {"head": head}
@@ -157,9 +148,8 @@ def _fingers(rig: Rig, roles: Roles, side: str) -> Roles:
     lines = [line[line.index(wrist) :] for line in map(rig.lineage, leaves) if wrist in line]
     chains = []
     for line in lines:
-        shared = max(
-            (rig.junction(line[-1], other[-1]) for other in lines if other != line), default=wrist
-        )
+        forks = [rig.junction(line[-1], other[-1]) for other in lines if other != line]
+        shared = max(forks, default=wrist)
         own = distinct(rig, line[line.index(shared) :])[1:]
         # A fourth point is the fingertip, whether it is a joint or an end site.
         joints = (own[:-1] if len(own) > 3 else [n for n in own if not rig.nodes[n].is_end])[-3:]

@@ -6,15 +6,18 @@ import numpy as np
 from jaxtyping import Float
 
 from mpxjax.body import anatomy
+from mpxjax.body.body import Body
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations, to_vectors
 from mpxjax.motion.rest_pose import limbs_of
 from mpxjax.motion.skeletons import axes
 from mpxjax.motion.skeletons.calibration import Calibration
+from mpxjax.motion.skeletons.limbs import ARM, LEG, SIDES
 from mpxjax.motion.skeletons.rig import Matrices, Rig, RigPose, Vectors
-from mpxjax.motion.skeletons.roles import ARM, LEG, SIDES, Roles, both, limb_of
+from mpxjax.motion.skeletons.roles import Roles, both, limb_of
 from smplx_jax import JOINT_NAMES, PARENTS
 
+Played = tuple[Rotations, RootPath]
 Oriented = tuple[dict[str, Matrices], Vectors]
 """World orientations of some joints, and the pelvis in metres. The rest follow their parents."""
 
@@ -38,15 +41,12 @@ def smplx_roles(rig: Rig, rest_joints: RestJoints) -> Roles | None:
         parent = PARENTS[anatomy.joint(name)]
         if parent >= 0 and rig.nodes[node].parent != roles.get(JOINT_NAMES[parent]):
             return None
-    turns = [
-        axes.degrees_between(rig.bones[roles[n]], bone) for n, bone in limbs_of(rest_joints).items()
-    ]
+    ours = limbs_of(rest_joints)
+    turns = [axes.degrees_between(rig.bones[roles[name]], bone) for name, bone in ours.items()]
     return roles if max(turns) < _SAME_REST_POSE_DEG else None
 
 
-def copy_rotations(
-    rig: Rig, roles: Roles, metres: float, up_axis: str
-) -> tuple[Rotations, RootPath]:
+def copy_rotations(rig: Rig, roles: Roles, metres: float, up_axis: str) -> Played:
     """From SMPL-X's own skeleton, with every rotation intact."""
 
     def orient(pose: RigPose) -> Oriented:
@@ -56,10 +56,9 @@ def copy_rotations(
     return _local_z_up(rig, orient, up_axis)
 
 
-def transfer(
-    rig: Rig, roles: Roles, rest_joints: RestJoints, metres: float, up_axis: str
-) -> tuple[Rotations, RootPath]:
+def transfer(rig: Rig, roles: Roles, body: Body, metres: float, up_axis: str) -> Played:
     """From any other skeleton. Limb bones point as the rig's do, and the hips follow its hips."""
+    rest_joints = np.asarray(body.rest_joints)
     calibration = Calibration(rig, roles, rest_joints, np.eye(3)["xyz".index(up_axis)])
     fits, (spine, middles) = calibration.fits(), _spine(rig, roles)
     spine_fits = [calibration.trunk_fit(node) for node in spine]
@@ -84,11 +83,10 @@ def transfer(
                 nodes, names = limb_of(roles, side, parts), [f"{side}_{part}" for part in parts]
                 # Stretchy bones and bending twist joints leave a small error in a fixed fit.
                 for i in (0, 1):
-                    ours, theirs = (
-                        world[names[i]] @ our_bones[names[i + 1]],
-                        pose.bone(*nodes[i : i + 2]),
+                    ours = world[names[i]] @ our_bones[names[i + 1]]
+                    world[names[i]] = (
+                        axes.swing(ours, pose.bone(*nodes[i : i + 2])) @ world[names[i]]
                     )
-                    world[names[i]] = axes.swing(ours, theirs) @ world[names[i]]
             leg = sum(world[names[i]] @ our_bones[names[i + 1]] for i in (0, 1))
             wanted = metres * pose.positions[nodes[2]] - pelvis - world["pelvis"] @ from_pelvis[hip]
             aim = axes.swing(np.asarray(leg), wanted, _LEG_AIM_DEG)
@@ -112,9 +110,7 @@ def _spine(rig: Rig, roles: Roles) -> tuple[list[int], Float[np.ndarray, "node"]
     return nodes[:count], ((heights[:-1] + heights[1:]) / 2)[:count]
 
 
-def _local_z_up(
-    rig: Rig, orient: Callable[[RigPose], Oriented], up_axis: str
-) -> tuple[Rotations, RootPath]:
+def _local_z_up(rig: Rig, orient: Callable[[RigPose], Oriented], up_axis: str) -> Played:
     frames, to_z_up = len(rig.channels), Y_UP_TO_Z_UP if up_axis == "y" else np.eye(3)
     rotations, root = np.zeros((frames, anatomy.JOINT_COUNT, 3)), np.empty((frames, 3))
     for start in range(0, frames, _CHUNK_FRAMES):
