@@ -66,7 +66,6 @@ def test_any_part_can_be_below_the_floor(body, still):
     crown_cm = 100 * (still.clip.root[0, 2] - (vertices[:, 1].max() - joints[0, 1]))
     series = moved(still, [0, 0, -crown_cm - 3], rotations)
     assert series.floor_cm == pytest.approx(3, abs=1e-3)
-    assert {parts.NAMES[part] for part in series.lowest_part} == {"head"}
 
 
 @pytest.mark.parametrize("fps", [20, 30, 50, 120])
@@ -129,7 +128,6 @@ def test_a_hand_is_as_deep_in_the_trunk_as_it_was_put(body, still):
     series = moved(still, rotations=[postures.poke(body, depth) for depth in depths_cm])
     shortfall_cm = np.maximum(depths_cm, 0) - series.penetration_cm
     assert (shortfall_cm > -1e-3).all() and (shortfall_cm < 0.1).all()
-    assert series.penetration_parts.tolist() == [[-1, -1]] * 2 + [[LEFT_HAND, TRUNK]] * 6
     assert series.scores()["penetration_cm"] == pytest.approx(15.3 / 8, abs=0.075)
 
 
@@ -166,7 +164,6 @@ def test_depths_and_contacts_agree_with_the_plain_judge(heavy):
         }
         assert max(depths.values()) > 1
         assert series.penetration_cm[frame] == pytest.approx(max(depths.values()), abs=0.11)
-        assert tuple(series.penetration_parts[frame]) == max(depths, key=depths.get)
         assert series.floor_cm[frame] == pytest.approx(max(-vertices[:, 2].min(), 0), abs=1e-3)
         contacts |= {(frame, *pair) for pair, depth in depths.items() if depth >= -2}
     assert set(map(tuple, series.contacts.tolist())) == contacts
@@ -209,7 +206,7 @@ def test_a_long_clip_is_judged_in_every_frame_or_by_the_stride(body):
     clip = remake(postures.standing(body, 131), rotations=poses)
     for stride, frames in ((1, [5, 129, 130]), (5, [5, 130])):
         series = moved(judge.study(clip, stride))
-        assert series.searched_frames[series.penetration_cm > 1.8].tolist() == frames
+        assert (stride * np.flatnonzero(series.penetration_cm > 1.8)).tolist() == frames
         assert series.contacts[:, 0].tolist() == frames and series.kept.all()
 
 
@@ -234,7 +231,7 @@ def test_the_judge_imports_no_blocks_fields_or_query_points():
         for alias in node.names
     }
     assert borrowed == {
-        *("Body", "BodyModel", "Clip", "Result", "RootPath", "Rotations", "Shell"),
+        *("Body", "BodyModel", "Clip", "RootPath", "Rotations", "Shell"),
         *("BODY_JOINTS", "CORRECTED_JOINTS", "JOINT_NAMES", "PARENTS", "UP"),
         *("largest_shell", "to_matrices", "to_vectors"),
         "copy_root",  # The copy is an input. The next test scores without a geometry.

@@ -43,7 +43,7 @@ def test_the_cohesion_loss_is_equation_3():
 
 def test_a_positive_is_the_same_persona_doing_something_else():
     kinds = [("a", "walk"), ("a", "walk"), ("a", "run"), ("b", "walk"), ("b", "walk"), ("c", "sit")]
-    sampler = PairSampler.of([Example(None, *kind) for kind in kinds], "abc")
+    sampler = PairSampler([Example(None, *kind) for kind in kinds], "abc")
     pairs = sampler.draw(3000, np.random.default_rng(0)).T.tolist()
     assert set(map(tuple, pairs)) == {(0, 2), (1, 2), (2, 0), (2, 1), (3, 4), (4, 3), (5, 5)}
     assert pairs.count([5, 5]) == pytest.approx(1000, rel=0.1)

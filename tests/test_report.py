@@ -111,7 +111,7 @@ def test_cells_take_medians_and_count_a_fall_back_as_its_copy():
         "pen_max": np.array([1, 2, np.nan, 4, np.nan]),
         "copy_pen_max": np.array([5, 5, 9, 5, np.nan]),
     }
-    medians = summary.by_size(manifest, bodies, summary.stored_penetration(manifest)).medians
+    medians = summary.by_size(manifest, bodies, summary.stored_penetration(manifest))
     assert (medians[0, 0], medians[9, 7], np.isfinite(medians).sum()) == (2, 4, 2)
     assert summary.worst_rows(manifest, 5) == [2, 3]
 

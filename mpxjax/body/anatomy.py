@@ -5,6 +5,7 @@ import numpy as np
 from mpxjax.body.skeleton import Skeleton
 from smplx_jax import JOINT_NAMES, PARENTS
 
+SIDES = ("left", "right")
 joint = JOINT_NAMES.index
 
 
@@ -30,22 +31,13 @@ JOINT_COUNTS = (BODY_JOINTS, CORRECTED_JOINTS, JOINT_COUNT)
 """How many joints an array of rotations may have."""
 FIRST_FINGER = joint("left_index1")
 
+_LIMBS = {"thigh": "hip", "shank": "knee", "foot": "ankle"}
+_LIMBS |= {"upper_arm": "shoulder", "forearm": "elbow", "hand": "wrist"}
 _BLOCKS = {
     "pelvis": ("pelvis",),
     "torso": ("spine3", "spine1", "spine2", "left_collar", "right_collar"),
     "head": ("head", "neck"),
-    **{
-        f"{side}_{block}": (f"{side}_{carrier}",)
-        for block, carrier in (
-            ("thigh", "hip"),
-            ("shank", "knee"),
-            ("foot", "ankle"),
-            ("upper_arm", "shoulder"),
-            ("forearm", "elbow"),
-            ("hand", "wrist"),
-        )
-        for side in ("left", "right")
-    },
+    **{f"{side}_{name}": (f"{side}_{at}",) for name, at in _LIMBS.items() for side in SIDES},
 }
 SKELETON = Skeleton(
     JOINT_NAMES[:CORRECTED_JOINTS], PARENTS[:CORRECTED_JOINTS], tuple(_BLOCKS.items())

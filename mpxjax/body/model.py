@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 
 from mpxjax.body.anatomy import FOLLOWS, SKELETON
 from mpxjax.geometry import mesh
+from mpxjax.geometry.arrays import Values
 from smplx_jax.model import Model, shape
 
 Betas = Float[np.ndarray, "beta"]
@@ -74,9 +75,7 @@ class BodyModel:
         labels = self.block_weights[faces].sum(1).argmax(1)
         return mesh.largest_shell(faces[np.isin(labels, blocks)])
 
-    def strongest_joints(
-        self,
-    ) -> tuple[Int[np.ndarray, "vertex 4"], Float[np.ndarray, "vertex 4"]]:
+    def strongest_joints(self) -> tuple[Int[np.ndarray, "vertex 4"], Float[np.ndarray, "vertex 4"]]:
         """The four joints by which engines skin a vertex, and weights that sum to one.
 
         Unused places hold joint 0, as glTF asks.
@@ -91,7 +90,7 @@ class BodyModel:
         directions = np.asarray(self.arrays.joint_directions)[..., : len(betas)]
         return np.asarray(self.arrays.joints) + directions @ betas
 
-    def rest_pose(self, betas: Betas) -> tuple[mesh.Vertices, RestJoints]:
+    def rest_pose(self, betas: Float[Values, "beta"]) -> tuple[mesh.Vertices, RestJoints]:
         """Vertices and joints in metres, in float64."""
         vertices, joints = shape(self.arrays, np.asarray(betas, np.float64))
         return np.asarray(vertices), np.asarray(joints)

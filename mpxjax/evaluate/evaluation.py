@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -10,17 +9,14 @@ import numpy as np
 
 from mpxjax._errors import InputError
 from mpxjax.evaluate import judge
-from mpxjax.io.tables import write_table
+from mpxjax.io.tables import without_nan, write_table
 from mpxjax.motion.copy import copy_root
-from mpxjax.motion.result import Result
 from mpxjax.store.reader import StoredOutput
 from mpxjax.store.workers import in_processes
 
 PREFIXES = {"source": "source_", "copy": "copy_", "result": ""}
-COLUMNS = (
-    *("body", "clip", "status"),
-    *(prefix + measure for prefix in PREFIXES.values() for measure in judge.MEASURES),
-)
+_SCORES = [prefix + measure for prefix in PREFIXES.values() for measure in judge.MEASURES]
+COLUMNS = ("body", "clip", "status", *_SCORES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,42 +39,28 @@ def evaluate(
 
 def write_evaluation(path: Path, verdicts: Sequence[Verdict]) -> None:
     """A measure that had nothing to measure is an empty cell."""
-    rows = [
-        {"body": verdict.body, "clip": verdict.clip, "status": verdict.status}
-        | {column: value for column, value in verdict.scores.items() if not math.isnan(value)}
-        for verdict in verdicts
-    ]
-    write_table(path, COLUMNS, rows)
+    write_table(path, COLUMNS, (without_nan(vars(each) | dict(each.scores)) for each in verdicts))
 
 
 def _judge_clip(stored: StoredOutput, job: tuple[str, Sequence[str]]) -> Iterator[Verdict]:
-    (clip, bodies), reference, source = job, None, {}
+    (name, bodies), reference, source = job, None, {}
     for body in bodies:
         try:
-            (result,) = stored.results(clip, [body])
+            (result,) = stored.results(name, [body])
             if reference is None:
                 reference = judge.study(result.clip)
                 source = judge.score_source(reference)
-            scores = {"source": source, **_score_pair(reference, result)}
+            copied = copy_root(result.clip, result.body)
+            score = functools.partial(judge.score, reference, result.body, copy_root=copied)
+            # On the performer's own body the motion is stored unchanged, over the source's floor.
+            root = result.root - [0, 0, result.clip.support.floor * (result.status == "source")]
+            scores = (
+                source,
+                score(np.asarray(result.clip.rotations), copied),
+                score(result.rotations, root),
+            )
         except InputError as error:
-            yield Verdict(clip, body, error=str(error))
-            continue
-        columns = {
-            prefix + measure: value
-            for kind, prefix in PREFIXES.items()
-            for measure, value in scores[kind].items()
-        }
-        yield Verdict(clip, body, result.status, columns)
-
-
-def _score_pair(reference: judge.Reference, result: Result) -> dict[str, dict[str, float]]:
-    clip, body = result.clip, result.body
-    copied = copy_root(clip, body)
-    # On the performer's own body the motion is stored unchanged, over the source's floor.
-    floor = float(clip.support.floor) if result.status == "source" else 0.0
-    return {
-        "copy": judge.score(reference, body, np.asarray(clip.rotations), copied, copied),
-        "result": judge.score(
-            reference, body, result.rotations, result.root - [0, 0, floor], copied
-        ),
-    }
+            yield Verdict(name, body, error=str(error))
+        else:
+            values = (each[measure] for each in scores for measure in judge.MEASURES)
+            yield Verdict(name, body, result.status, dict(zip(_SCORES, values, strict=True)))

@@ -16,6 +16,8 @@ CONTACT_HEIGHT_CM = 1.0
 PLANTED_SPEED_CM_S = 15.0
 SHORTEST_STANCE_S = 0.1
 
+_HEIGHT = slice(UP, None)
+
 
 @dataclasses.dataclass(frozen=True)
 class Stance:
@@ -23,7 +25,7 @@ class Stance:
 
     frames: Frames
     planted: Bool[np.ndarray, "frame foot"]
-    contacts: tuple[Bool[np.ndarray, "frame vertex"], ...]
+    contacts: list[Bool[np.ndarray, "frame vertex"]]
     """For each foot, the vertices that are near its lowest."""
 
 
@@ -31,7 +33,7 @@ def lowest_cm(figure: Figure) -> Float[np.ndarray, "frame part"]:
     """In every frame."""
     pieces = part_pieces(figure.model)
     heights = [
-        [_heights_cm(figure, piece, some).min(0) for piece in pieces]
+        [figure.skin_in_world(piece, some, _HEIGHT)[0].min(0) for piece in pieces]
         for some in in_runs(np.arange(len(figure.root_cm)))
     ]
     return np.concatenate(heights, axis=1).T + figure.root_cm[:, UP, None]
@@ -39,11 +41,11 @@ def lowest_cm(figure: Figure) -> Float[np.ndarray, "frame part"]:
 
 def find_stance(source: Figure, frames: Frames, rate_hz: float) -> Stance:
     still, contacts = np.zeros((len(frames), len(parts.FEET)), bool), []
-    for side, foot in enumerate(_feet(source)):
+    for side, foot in enumerate(part_pieces(source.model)[part] for part in parts.FEET):
         contacts.append(np.zeros((len(frames), len(foot.vertices)), bool))
         for now in in_runs(np.arange(len(frames))):
             before, after = np.maximum(now - 1, 0), np.minimum(now + 1, len(frames) - 1)
-            heights = _heights_cm(source, foot, frames[now])
+            heights = source.skin_in_world(foot, frames[now], _HEIGHT)[0]
             lowest = heights.min(0)
             contacts[side][now] = (touches := heights <= lowest + CONTACT_HEIGHT_CM).T
             moves = _moves_cm(source, foot, frames[before], frames[after], slice(None))
@@ -52,27 +54,18 @@ def find_stance(source: Figure, frames: Frames, rate_hz: float) -> Stance:
             is_low = lowest + source.root_cm[frames[now], UP] <= PLANTED_HEIGHT_CM
             still[now, side] = is_slow & is_low
     shortest = np.ones((max(1, round(SHORTEST_STANCE_S * rate_hz)), 1), bool)
-    return Stance(frames, ndimage.binary_opening(still, shortest), tuple(contacts))
+    return Stance(frames, ndimage.binary_opening(still, shortest), contacts)
 
 
 def slide_cm(figure: Figure, stance: Stance) -> Float[np.ndarray, "frame foot"]:
     """From each planted frame to the next, how far the stillest contact vertex moves. Else NaN."""
     slides, frames = np.full(stance.planted.shape, np.nan), stance.frames
     stays = stance.planted[:-1] & stance.planted[1:]
-    for side, foot in enumerate(_feet(figure)):
+    for side, foot in enumerate(part_pieces(figure.model)[part] for part in parts.FEET):
         for now in in_runs(np.flatnonzero(stays[:, side])):
             moves = _moves_cm(figure, foot, frames[now], frames[now + 1], slice(UP))
             slides[now, side] = np.where(stance.contacts[side][now].T, moves, np.inf).min(0)
     return slides
-
-
-def _feet(figure: Figure) -> list[Piece]:
-    return [part_pieces(figure.model)[foot] for foot in parts.FEET]
-
-
-def _heights_cm(figure: Figure, piece: Piece, frames: Frames) -> Float[np.ndarray, "vertex frame"]:
-    """Above the pelvis."""
-    return figure.skin_in_world(piece, frames, slice(UP, None))[0]
 
 
 def _moves_cm(

@@ -44,14 +44,9 @@ class Reference:
 
 @dataclasses.dataclass(frozen=True)
 class Series:
-    """The measures frame by frame. Frames are the clip's own numbers; parts index `parts.NAMES`."""
+    """The measures frame by frame: in every real frame, in about 30 a second, or by the stride."""
 
-    real_frames: Int[np.ndarray, "real"]
     floor_cm: Float[np.ndarray, "real"]
-    lowest_part: Int[np.ndarray, "real"]
-
-    frames: Int[np.ndarray, "frame"]
-    """About 30 a second."""
     hover_cm: Float[np.ndarray, "frame foot"]
     """NaN where the foot is not planted."""
     slide_cm: Float[np.ndarray, "frame foot"]
@@ -60,33 +55,21 @@ class Series:
     copy_jitter: Float[np.ndarray, "frame-2 joint"]
     change_deg: Float[np.ndarray, "frame joint"]
     root_change_cm: Float[np.ndarray, "frame"]
-
-    searched_frames: Int[np.ndarray, "searched"]
-    """`frames`, thinned by the stride."""
     penetration_cm: Float[np.ndarray, "searched"]
-    penetration_parts: Int[np.ndarray, "searched 2"]
-    """The limb and the part that it is in, or −1 twice."""
     contacts: Int[np.ndarray, "contact 3"]
-    """The frame, the limb and the other part of each self-contact of the source."""
+    """The clip's frame and the two of `parts.NAMES`, for each self-contact of the source."""
     kept: Bool[np.ndarray, "contact"]
 
     def scores(self) -> dict[str, float]:
-        """Each of `MEASURES`. One that has nothing to measure is NaN."""
+        """Each of `MEASURES`, most as a mean. One that has nothing to measure is NaN."""
         ratio = math.nan
         if len(self.jitter):
             ours, copys = (j.mean(0) + _LEAST_JITTER_CM for j in (self.jitter, self.copy_jitter))
             ratio = float((ours / copys).max())
+        others = {"floor_cm": float(self.floor_cm.max()), "jitter_ratio": ratio}
+        others |= {"contacts_kept": _mean(self.kept), "contacts": float(len(self.kept))}
         return {
-            "penetration_cm": _mean(self.penetration_cm),
-            "floor_cm": float(self.floor_cm.max()),
-            "hover_cm": _mean(self.hover_cm),
-            "slide_cm": _mean(self.slide_cm),
-            "contacts_kept": _mean(self.kept),
-            "contacts": float(len(self.kept)),
-            "jitter": _mean(self.jitter),
-            "jitter_ratio": ratio,
-            "change_deg": _mean(self.change_deg),
-            "root_change_cm": _mean(self.root_change_cm),
+            name: others[name] if name in others else _mean(vars(self)[name]) for name in MEASURES
         }
 
 
@@ -122,28 +105,23 @@ def series(
 
     lowest, pace = footing.lowest_cm(figure), reference.rate_hz / RATE_HZ
     hover = np.maximum(lowest[frames][:, parts.FEET], 0.0)
-    touches = touching.measure(figure, reference.contacts)
+    penetration_cm, contacts, kept = touching.measure(figure, reference.contacts)
     turns = copy.local[:, :CORRECTED_JOINTS].mT @ figure.local[frames, :CORRECTED_JOINTS]
 
     def jitter(joints_cm: Float[np.ndarray, "frame joint 3"]) -> np.ndarray:
         return np.linalg.norm(np.diff(joints_cm[:, :BODY_JOINTS], 2, axis=0), axis=-1) * pace**2
 
     return Series(
-        real_frames=real,
         floor_cm=np.maximum(-lowest.min(1), 0.0),
-        lowest_part=lowest.argmin(1),
-        frames=real[frames],
         hover_cm=np.where(reference.stance.planted, hover, np.nan),
         slide_cm=footing.slide_cm(figure, reference.stance) * pace,
         jitter=jitter(figure.joints_cm[frames]),
         copy_jitter=jitter(copy.joints_cm),
         change_deg=np.degrees(np.linalg.norm(to_vectors(turns), axis=-1)),
         root_change_cm=np.linalg.norm(figure.root_cm[frames] - copy.root_cm, axis=-1),
-        searched_frames=real[reference.contacts.frames],
-        penetration_cm=touches.depth_cm,
-        penetration_parts=touches.deepest,
-        contacts=np.column_stack([real[touches.contacts[:, 0]], touches.contacts[:, 1:]]),
-        kept=touches.kept,
+        penetration_cm=penetration_cm,
+        contacts=np.column_stack([real[contacts[:, 0]], contacts[:, 1:]]),
+        kept=kept,
     )
 
 

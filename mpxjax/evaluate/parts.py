@@ -6,27 +6,17 @@ from jaxtyping import Float
 from mpxjax.body.model import BodyModel
 from smplx_jax import JOINT_NAMES, PARENTS
 
+_SIDES = "left", "right"
+_PAIRED = {"thigh": "hip", "upper_arm": "shoulder", "shank": "knee", "forearm": "elbow"}
+_PAIRED |= {"foot": "ankle", "hand": "wrist"}
 # A part starts at one joint, and takes every joint below it that starts no other.
 _FIRST_JOINTS = {
     "trunk": "pelvis",
     "head": "neck",
-    **{
-        f"{side}_{part}": f"{side}_{joint}"
-        for part, joint in (
-            ("thigh", "hip"),
-            ("upper_arm", "shoulder"),
-            ("shank", "knee"),
-            ("forearm", "elbow"),
-            ("foot", "ankle"),
-            ("hand", "wrist"),
-        )
-        for side in ("left", "right")
-    },
+    **{f"{side}_{part}": f"{side}_{joint}" for part, joint in _PAIRED.items() for side in _SIDES},
 }
 NAMES = tuple(_FIRST_JOINTS)
-LIMBS = [
-    part for part, name in enumerate(NAMES) if name.endswith(("shank", "forearm", "foot", "hand"))
-]
+LIMBS = [i for i, name in enumerate(NAMES) if name.endswith(("shank", "forearm", "foot", "hand"))]
 """The parts whose vertices are tested against the others."""
 FEET = [NAMES.index("left_foot"), NAMES.index("right_foot")]
 

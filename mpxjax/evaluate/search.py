@@ -86,9 +86,8 @@ class Obstacle:
             # A cluster's centre is its first child's too, so that child is not measured again.
             known = joined(opened)
             known = known.only(known.rows.argsort(kind="stable"))
-            known = known.only(
-                self._may_reach(level, known, needed(level, known.rows, known.slots))
-            )
+            needed_cm = needed(level, known.rows, known.slots)
+            known = known.only(self._may_reach(level, known, needed_cm))
             others = self._skinned.tree.clusters(level) * np.arange(1, BRANCHES)
             rows, slots = known.rows.repeat(len(others)), (known.slots[:, None] + others).ravel()
             opened = [known]
@@ -112,9 +111,8 @@ class Obstacle:
             inside, doubted = enclosed.copy(), np.flatnonzero(enclosed)
             doubted = doubted[self._solid.by_cap(own_rows[doubted], points[:, doubted])]
             inside[doubted] = ~self._in_air(batch[0][doubted], points[:, doubted])
-            batches.append(
-                Probes(*batch, np.where(inside, distances, -distances), places, enclosed)
-            )
+            depths_cm = np.where(inside, distances, -distances)
+            batches.append(Probes(*batch, depths_cm, places, enclosed))
         return joined(batches)
 
     def _in_air(self, rows: Rows, points: Points) -> Bool[np.ndarray, "point"]:
@@ -123,9 +121,8 @@ class Obstacle:
         for part in np.flatnonzero(parts.JOINED[self._part]).tolist():
             if len(near := np.flatnonzero(box_gap(self._skinned.boxes[part], rows, points) == 0)):
                 some, own_rows = np.unique(rows[near], return_inverse=True)
-                in_air[near] |= (
-                    self._skinned.solid(part, some).winding(own_rows, points[:, near]) < 0
-                )
+                solid = self._skinned.solid(part, some)
+                in_air[near] |= solid.winding(own_rows, points[:, near]) < 0
         return in_air
 
     def _may_reach(self, level: int, centres: Probes, needed_cm: np.ndarray) -> np.ndarray:
@@ -135,9 +132,8 @@ class Obstacle:
         may = radii + np.where(centres.enclosed, distances, -distances) >= needed_cm
         unsure = np.flatnonzero(~may & (radii + distances >= needed_cm))
         rows, slots = centres.rows[unsure], centres.slots[unsure]
-        may[unsure] = self._solid.reaches_cap(
-            self._solid_rows[rows], self._skinned.at(rows, slots), radii[unsure]
-        )
+        points = self._skinned.at(rows, slots)
+        may[unsure] = self._solid.reaches_cap(self._solid_rows[rows], points, radii[unsure])
         return may
 
 

@@ -58,9 +58,7 @@ class Figure:
         self.model = body.model
         self.root_cm: Float[np.ndarray, "frame 3"] = CM_PER_M * np.asarray(root_m, np.float64)
         self.local: Float[np.ndarray, "frame joint 3 3"] = to_matrices(np.asarray(rotations))
-        vertices, joints = (
-            CM_PER_M * rest for rest in self.model.rest_pose(np.asarray(body.betas))
-        )
+        vertices, joints = (CM_PER_M * rest for rest in body.model.rest_pose(body.betas))
 
         turns, offsets = self.local.swapaxes(0, 1).copy(), np.zeros((len(joints), len(root_m), 3))
         turns[0] = np.eye(3)

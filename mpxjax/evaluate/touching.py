@@ -1,14 +1,13 @@
 """How deep the limbs lie in the body, and whether they touch it where the source's did."""
 
 import dataclasses
-from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from mpxjax.evaluate import parts
-from mpxjax.evaluate.clusters import BRANCHES, LEVELS, Tree
+from mpxjax.evaluate.clusters import BRANCHES, LEVELS
 from mpxjax.evaluate.search import Obstacle, Skinned, Slots, joined
 from mpxjax.evaluate.skinning import Figure, Frames, in_runs
 from mpxjax.evaluate.solids import Rows
@@ -29,72 +28,38 @@ class _Patches:
     """(contact, slot): one more than the place that a vertex touches, or zero if it does not."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Contacts:
-    """A source's self-contacts."""
-
-    frames: Frames
-    """The frames that were searched."""
-    patches: Mapping[tuple[int, int], _Patches]
-    """By run of frames, and part."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Touching:
-    """Parts are indices into `parts.NAMES`."""
-
-    depth_cm: Float[np.ndarray, "frame"]
-    deepest: Int[np.ndarray, "frame 2"]
-    """The limb and the part that it is in, or −1 twice."""
-    contacts: Int[np.ndarray, "contact 3"]
-    """The frame, the limb and the other part of each contact in the source."""
-    kept: Bool[np.ndarray, "contact"]
+Contacts = list[tuple[Frames, list[_Patches | None]]]
+"""A source's self-contacts: each run of frames that was searched, and its patches by part."""
 
 
 def find_contacts(source: Figure, frames: Frames) -> Contacts:
-    patches = {}
-    for run, some in enumerate(in_runs(frames)):
-        skinned = Skinned(source, some)
-        for part in range(len(parts.NAMES)):
-            if found := _patches(Obstacle(skinned, part, TOUCH_CM), skinned.tree):
-                patches[run, part] = found
-    return Contacts(frames, patches)
+    runs = (Skinned(source, some) for some in in_runs(frames))
+    return [(run.frames, [_patches(run, part) for part in range(len(parts.NAMES))]) for run in runs]
 
 
-def measure(figure: Figure, contacts: Contacts) -> Touching:
-    depths: list[np.ndarray] = []
-    deepest: list[np.ndarray] = []
-    listed, kept = [np.empty((0, 3), int)], [np.empty(0, bool)]
-    for run, some in enumerate(in_runs(contacts.frames)):
-        skinned = Skinned(figure, some)
-        depths.append(np.zeros(len(some)))
-        deepest.append(np.full((len(some), 2), -1))
-        for part in range(len(parts.NAMES)):
-            patches = contacts.patches.get((run, part))
+def measure(
+    figure: Figure, contacts: Contacts
+) -> tuple[Float[np.ndarray, "frame"], Int[np.ndarray, "contact 3"], Bool[np.ndarray, "contact"]]:
+    """The greatest depths in cm; each contact's frame, limb and other part; and which are kept."""
+    depths, listed, kept = [], [np.empty((0, 3), int)], [np.empty(0, bool)]
+    for frames, by_part in contacts:
+        skinned = Skinned(figure, frames)
+        depths.append(np.zeros(len(frames)))
+        for part, patches in enumerate(by_part):
             obstacle = Obstacle(skinned, part, TOUCH_CM if patches else 0.0)
-            depths[-1], slots = _deeper(obstacle, depths[-1])
-            rows = np.flatnonzero(slots >= 0)
-            deepest[-1][rows, 0], deepest[-1][rows, 1] = skinned.tree.limbs[slots[rows]], part
+            for found in obstacle.search(
+                lambda _, rows, __: depths[-1][rows] + _DEPTH_TOLERANCE_CM
+            ):
+                np.maximum.at(depths[-1], found.rows, found.depths_cm.astype(float))
             if patches:
                 others = np.full_like(patches.limbs, part)
-                listed.append(np.column_stack([some[patches.rows], patches.limbs, others]))
+                listed.append(np.column_stack([frames[patches.rows], patches.limbs, others]))
                 kept.append(_kept(obstacle, skinned, patches))
-    return Touching(*(np.concatenate(runs) for runs in (depths, deepest, listed, kept)))
+    return np.concatenate(depths), np.concatenate(listed), np.concatenate(kept)
 
 
-def _deeper(
-    obstacle: Obstacle, known_cm: Float[np.ndarray, "frame"]
-) -> tuple[Float[np.ndarray, "frame"], Int[np.ndarray, "frame"]]:
-    """Each frame's depth with this part counted, and the slot if it is in this part, or else −1."""
-    depths, slots = known_cm.copy(), np.full(len(known_cm), -1)
-    for found in obstacle.search(lambda _, rows, __: depths[rows] + _DEPTH_TOLERANCE_CM):
-        np.maximum.at(depths, found.rows, found.depths_cm.astype(depths.dtype))
-        best = found.only(found.depths_cm == depths[found.rows])
-        slots[best.rows] = best.slots
-    return depths, slots
-
-
-def _patches(obstacle: Obstacle, tree: Tree) -> _Patches | None:
+def _patches(skinned: Skinned, part: int) -> _Patches | None:
+    obstacle, tree = Obstacle(skinned, part, TOUCH_CM), skinned.tree
     search = obstacle.search(lambda _, rows, __: np.full(len(rows), -TOUCH_CM))
     batches = [found.only(found.depths_cm >= -TOUCH_CM) for found in search]
     if not any(len(batch.rows) for batch in batches):

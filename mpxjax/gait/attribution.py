@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from mpxjax.gait import regression
 from mpxjax.gait.decomposition import Decomposition
@@ -34,6 +34,10 @@ class Population:
     """In years; NaN where unknown."""
     personas: Sequence[tuple[str, ...] | None]
     """Each participant's attributes; None where any is unknown."""
+
+    @property
+    def columns(self) -> Columns:
+        return np.column_stack(list(self.measures.values()))
 
     @property
     def adults(self) -> Bool[np.ndarray, "participant"]:
@@ -80,7 +84,7 @@ def associate(
     """Nothing for a descriptor that too few participants show, or a measure that does not vary."""
     for descriptor, parts in decompositions.items():
         if np.isfinite(parts.effects).sum() >= FEWEST_PARTICIPANTS:
-            yield from _Study(descriptor, parts, population, len(decompositions), random).run()
+            yield from _associations(descriptor, parts, population, len(decompositions), random)
 
 
 def body_r2(parts: Decomposition, population: Population) -> float:
@@ -88,8 +92,7 @@ def body_r2(parts: Decomposition, population: Population) -> float:
     seen = np.isfinite(parts.effects)
     if seen.sum() < FEWEST_PARTICIPANTS:
         return math.nan
-    measures = np.column_stack(list(population.measures.values()))
-    return regression.left_out_r2(measures[seen], parts.effects[seen])
+    return regression.left_out_r2(population.columns[seen], parts.effects[seen])
 
 
 def fitted_on(parts: Decomposition, population: Population) -> tuple[np.ndarray, Columns | None]:
@@ -115,103 +118,80 @@ def _age_terms(ages: Values) -> Columns:
     return np.column_stack([decades, decades**2, ages >= _ADULT_YEARS])
 
 
-@dataclasses.dataclass(frozen=True)
-class _Study:
-    """Of one descriptor."""
+def _associations(
+    descriptor: str,
+    parts: Decomposition,
+    people: Population,
+    count: int,
+    random: np.random.Generator,
+) -> Iterator[Association]:
+    """Of one among `count` descriptors."""
+    effects, measures, seen = parts.effects, people.columns, np.isfinite(parts.effects)
 
-    descriptor: str
-    parts: Decomposition
-    population: Population
-    descriptors: int
-    random: np.random.Generator
+    def slopes(who: np.ndarray, controls: Columns | None = None) -> np.ndarray:
+        return regression.slopes(measures[who], effects[who], controls)
 
-    def run(self) -> Iterator[Association]:
-        effects, seen = self.parts.effects, np.isfinite(self.parts.effects)
-        measures = np.column_stack(list(self.population.measures.values()))
-        fitted, controls = fitted_on(self.parts, self.population)
-        plain = regression.slopes(measures[seen], effects[seen])
-        slopes = regression.slopes(measures[fitted], effects[fitted], controls)
-        p = self._corrected_p(measures, seen, None)
-        p_beside_age = (
-            p * np.nan if controls is None else self._corrected_p(measures, fitted, controls)
+    def corrected_p(who: np.ndarray, controls: Columns | None = None) -> np.ndarray:
+        p = regression.p_values(measures[who], effects[who], controls, random)
+        return np.minimum(p * count, 1.0)
+
+    (fitted, controls), aged = fitted_on(parts, people), _of_known_age(parts, people)
+    plain, controlled, p = slopes(seen), slopes(fitted, controls), corrected_p(seen)
+    p_beside_age = p * np.nan if controls is None else corrected_p(fitted, controls)
+    # Over everyone of known age, children too.
+    beside_age = None if aged is None else slopes(aged, _age_terms(people.ages[aged]))
+    by_context = [
+        regression.slopes(measures[who], own[who])
+        for own in parts.effects_by_context.T
+        if (who := np.isfinite(own)).sum() >= _FEWEST_IN_A_CONTEXT
+    ]
+
+    for index, (name, measure) in enumerate(people.measures.items()):
+        if math.isnan(sign := np.sign(plain[index])):
+            continue
+        r2 = regression.left_out_r2(measure[seen, None], effects[seen])
+        signs = np.sign([each[index] for each in by_context if np.isfinite(each[index])])
+        pairs, pair_slope, pair_interval = _pairs(people, seen, measure), math.nan, _NO_INTERVAL
+        if len(pairs) >= _FEWEST_PAIRS:
+            pair_slope, resampled = regression.pair_slopes(measure, effects, pairs, random)
+            pair_interval = _interval(resampled, len(pairs) - 1)
+        holds_beside_age = p_beside_age[index] <= FALSE_ALARMS and controlled[index] * sign > 0
+        tests = {
+            "prediction": bool(r2 > 0 and p[index] <= FALSE_ALARMS),
+            "age_control": None if controls is None else bool(holds_beside_age),
+            "age_sign": None if beside_age is None else bool(beside_age[index] * sign > 0),
+            "contexts": None if len(signs) < _FEWEST_CONTEXTS else bool(all(signs == sign)),
+            "pairs": None if math.isnan(pair_slope) else bool(pair_slope * sign > 0),
+        }
+        lines = regression.resampled_lines(measure[fitted], effects[fitted], random, controls)
+        yield Association(
+            descriptor=descriptor,
+            measure=name,
+            tests=tests,
+            participants=int(fitted.sum()),
+            slope=float(controlled[index]),
+            interval=_interval(lines[:, 0], int(fitted.sum()) - 2),
+            left_out_r2=r2,
+            p=float(p[index]),
+            p_beside_age=float(p_beside_age[index]),
+            contexts_agreeing=int(np.sum(signs == sign)),
+            contexts=len(signs),
+            pairs=len(pairs),
+            pair_slope=float(pair_slope),
+            pair_interval=pair_interval,
         )
-        beside_age, by_context = self._beside_age(measures), self._by_context(measures)
 
-        for index, (name, measure) in enumerate(self.population.measures.items()):
-            if math.isnan(plain[index]):
-                continue
-            sign = np.sign(plain[index])
-            r2 = regression.left_out_r2(measure[seen, None], effects[seen])
-            signs = np.sign(by_context[np.isfinite(by_context[:, index]), index])
-            pairs = self._pairs(measure)
-            pair_slope, pair_interval = self._within(pairs, measure)
-            holds_beside_age = p_beside_age[index] <= FALSE_ALARMS and slopes[index] * sign > 0
-            tests = {
-                "prediction": bool(r2 > 0 and p[index] <= FALSE_ALARMS),
-                "age_control": None if controls is None else bool(holds_beside_age),
-                "age_sign": None if beside_age is None else bool(beside_age[index] * sign > 0),
-                "contexts": None if len(signs) < _FEWEST_CONTEXTS else bool(all(signs == sign)),
-                "pairs": None if math.isnan(pair_slope) else bool(pair_slope * sign > 0),
-            }
-            lines = regression.resampled_lines(
-                measure[fitted], effects[fitted], self.random, controls
-            )
-            yield Association(
-                descriptor=self.descriptor,
-                measure=name,
-                tests=tests,
-                participants=int(fitted.sum()),
-                slope=float(slopes[index]),
-                interval=_interval(lines[:, 0], int(fitted.sum()) - 2),
-                left_out_r2=r2,
-                p=float(p[index]),
-                p_beside_age=float(p_beside_age[index]),
-                contexts_agreeing=int(np.sum(signs == sign)),
-                contexts=len(signs),
-                pairs=len(pairs),
-                pair_slope=pair_slope,
-                pair_interval=pair_interval,
-            )
 
-    def _corrected_p(
-        self, measures: Columns, who: np.ndarray, controls: Columns | None
-    ) -> np.ndarray:
-        p = regression.p_values(measures[who], self.parts.effects[who], controls, self.random)
-        return np.minimum(p * self.descriptors, 1.0)
-
-    def _beside_age(self, measures: Columns) -> np.ndarray | None:
-        """The slopes over everyone of known age, children too."""
-        ages, effects = self.population.ages, self.parts.effects
-        if (who := _of_known_age(self.parts, self.population)) is None:
-            return None
-        return regression.slopes(measures[who], effects[who], _age_terms(ages[who]))
-
-    def _by_context(self, measures: Columns) -> Float[np.ndarray, "context measure"]:
-        slopes = [
-            regression.slopes(measures[who], effects[who])
-            for effects in self.parts.effects_by_context.T
-            if (who := np.isfinite(effects)).sum() >= _FEWEST_IN_A_CONTEXT
-        ]
-        return np.reshape(slopes, (-1, measures.shape[1]))
-
-    def _pairs(self, measure: Values) -> Int[np.ndarray, "pair 2"]:
-        """Adults with the same attributes, each in one pair: the smallest with the largest."""
-        groups: dict[tuple[str, ...], list[int]] = {}
-        may_pair = self.population.adults & np.isfinite(self.parts.effects)
-        for who in np.argsort(measure, kind="stable"):
-            if may_pair[who] and (persona := self.population.personas[who]):
-                groups.setdefault(persona, []).append(who)
-        pairs = [
-            (group[i], group[-1 - i]) for group in groups.values() for i in range(len(group) // 2)
-        ]
-        differing = [(a, b) for a, b in pairs if measure[b] > measure[a] * (1 + _SAME_MEASURE)]
-        return np.array(differing, int).reshape(-1, 2)
-
-    def _within(self, pairs: Int[np.ndarray, "pair 2"], measure: Values) -> tuple[float, Interval]:
-        if len(pairs) < _FEWEST_PAIRS:
-            return math.nan, _NO_INTERVAL
-        slope, resampled = regression.pair_slopes(measure, self.parts.effects, pairs, self.random)
-        return float(slope), _interval(resampled, len(pairs) - 1)
+def _pairs(people: Population, seen: np.ndarray, measure: Values) -> Int[np.ndarray, "pair 2"]:
+    """Adults with the same attributes, each in one pair: the smallest with the largest."""
+    groups: dict[tuple[str, ...], list[int]] = {}
+    may_pair = people.adults & seen
+    for who in np.argsort(measure, kind="stable"):
+        if may_pair[who] and (persona := people.personas[who]):
+            groups.setdefault(persona, []).append(who)
+    pairs = [(each[i], each[-1 - i]) for each in groups.values() for i in range(len(each) // 2)]
+    differing = [(a, b) for a, b in pairs if measure[b] > measure[a] * (1 + _SAME_MEASURE)]
+    return np.array(differing, int).reshape(-1, 2)
 
 
 def _interval(resampled: np.ndarray, freedom: int) -> Interval:

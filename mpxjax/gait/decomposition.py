@@ -45,12 +45,10 @@ def decompose(
     values: Float[np.ndarray, "clip"], design: Design, random: np.random.Generator
 ) -> Decomposition:
     """By least squares, so that who happened to do which condition does not pass for an effect."""
-    shape = design.participants.max() + 1, design.contexts.max() + 1
-    effects, usual = _fit(values, design)
+    effects, usual = _two_way(values, design.participants, design.conditions)
+    by_context = _means(values - usual[design.conditions], design.participants, design.contexts)
     if np.isnan(effects).all():
-        return Decomposition(effects, np.full(shape, np.nan), *[math.nan] * 4)
-    own = values - usual[design.conditions]
-    by_context = _means(own, (design.participants, design.contexts), shape)
+        return Decomposition(effects, by_context, *[math.nan] * 4)
     # Fitted beside the kinds, or a context that was only done running would seem to be fast.
     contexts, _ = _two_way(usual[design.conditions], design.contexts, design.kinds, fewest_rows=2)
     return Decomposition(
@@ -63,21 +61,14 @@ def decompose(
     )
 
 
-def _fit(
-    values: Float[np.ndarray, "clip"], design: Design
-) -> tuple[Float[np.ndarray, "participant"], Float[np.ndarray, "condition"]]:
-    """Each participant's effect, and the usual value in each condition."""
-    return _two_way(values, design.participants, design.conditions, _FEWEST_PARTICIPANTS)
-
-
 def _two_way(
     values: Float[np.ndarray, "clip"],
     rows: Int[np.ndarray, "clip"],
     columns: Int[np.ndarray, "clip"],
-    fewest_rows: int,
+    fewest_rows: int = _FEWEST_PARTICIPANTS,
 ) -> tuple[Float[np.ndarray, "row"], Float[np.ndarray, "column"]]:
     """The cells' means as sums of a row's effect, which averages zero, and a column's level."""
-    cells = _means(values, (rows, columns), (rows.max() + 1, columns.max() + 1))
+    cells = _means(values, rows, columns)
     seen = _comparable(np.isfinite(cells))
     is_present, count = seen.any(1), len(seen)
     if is_present.sum() < fewest_rows:
@@ -97,12 +88,10 @@ def _comparable(seen: Bool[np.ndarray, "row column"]) -> np.ndarray:
     return seen & (groups == np.bincount(groups).argmax())[:, None]
 
 
-def _means(
-    values: np.ndarray, places: tuple[np.ndarray, ...], shape: tuple[int, ...]
-) -> np.ndarray:
-    """NaN is passed over, and stands for a place with no values."""
-    known, size = np.isfinite(values), math.prod(shape)
-    flat = np.ravel_multi_index(places, shape)[known]
+def _means(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """By row and column. NaN is passed over, and stands for a cell with no values."""
+    known, shape = np.isfinite(values), (rows.max() + 1, columns.max() + 1)
+    flat, size = np.ravel_multi_index((rows, columns), shape)[known], math.prod(shape)
     counts = np.bincount(flat, minlength=size)
     sums = np.bincount(flat, values[known], size)
     return (sums / np.where(counts, counts, np.nan)).reshape(shape)
@@ -116,7 +105,8 @@ def _reliability(
     for _ in range(_SPLITS):
         order = np.lexsort((random.random(len(values)), np.isnan(values), design.participants))
         sides = np.argsort(order) % 2
-        halves = np.array([_fit(np.where(sides == s, values, np.nan), design)[0] for s in (0, 1)])
+        split = (np.where(sides == side, values, np.nan) for side in (0, 1))
+        halves = np.array([_two_way(v, design.participants, design.conditions)[0] for v in split])
         halves = halves[:, np.isfinite(halves).all(0)]
         if halves.shape[1] >= _FEWEST_PARTICIPANTS and np.ptp(halves, axis=1).min() > 1e-9:
             correlations.append(np.corrcoef(halves)[0, 1])

@@ -13,7 +13,6 @@ from mpxjax.body.model import BETA_COUNT, BodyModel
 from mpxjax.gait.strides import Stride, belt_travel, find_strides
 from mpxjax.motion.clip import Clip, moving_part
 from mpxjax.motion.kinematics import UP, Posed, angle_between, pose_body
-from mpxjax.motion.resampling import with_fps
 from mpxjax.motion.skeletons.axes import degrees_between, unit
 from mpxjax.motion.support import find_support
 
@@ -51,7 +50,7 @@ class Description:
 
 
 def describe(clip: Clip) -> Description:
-    motion = with_fps(moving_part(clip, clip.rotations, clip.root), _FPS)
+    motion = moving_part(clip, clip.rotations, clip.root).with_fps(_FPS)
     path = motion.root - belt_travel(motion.posed(clip.body), _FPS)
     posed = pose_body(clip.body.geometry, motion.rotations, path)
     size = measures_of(clip.body)

@@ -13,7 +13,7 @@ from mpxjax.gait.attribution import TESTS, Association, Population, associate, b
 from mpxjax.gait.decomposition import Decomposition, Design, decompose
 from mpxjax.gait.descriptors import DESCRIPTORS, MEASURES, Description
 from mpxjax.io.participants import Participant
-from mpxjax.io.tables import write_table
+from mpxjax.io.tables import without_nan, write_table
 from mpxjax.jobs.captures import Capture
 from mpxjax.motion.labels import NAMING_LABELS
 
@@ -21,8 +21,13 @@ _log = logging.getLogger(__name__)
 
 LEANS = ("lean_forward", "lean_side")
 DESCRIPTION_COLUMNS = (
-    *("clip", "body", *NAMING_LABELS, "strides"),
-    *(*DESCRIPTORS, *MEASURES, "source_body"),
+    "clip",
+    "body",
+    *NAMING_LABELS,
+    "strides",
+    *DESCRIPTORS,
+    *MEASURES,
+    "source_body",
 )
 _VARIANCES = ("participant_variance", "context_variance", "interaction_variance")
 _FIGURES = ("left_out_r2", "p", "p_beside_age", "contexts_agreeing", "contexts", "pairs")
@@ -73,18 +78,17 @@ def study(
         kinds=_numbered((label.traj, label.style and label.content) for label in labels),
     )
     random, population = np.random.default_rng(seed), _population(used, names, participants)
+    values = np.array(
+        [[c.kept.descriptors.get(name, np.nan) for c in used] for name in DESCRIPTORS]
+    )
     decompositions = {
-        name: decompose(
-            np.array([c.kept.descriptors.get(name, np.nan) for c in used]), design, random
-        )
-        for name in DESCRIPTORS
+        name: decompose(values[i], design, random) for i, name in enumerate(DESCRIPTORS)
     }
     if apart := np.array(names)[np.isnan(decompositions["cadence"].effects)].tolist():
         _log.warning("Too few others did what %s did, so they are left out.", ", ".join(apart))
     shares = {name: body_r2(parts, population) for name, parts in decompositions.items()}
-    return Findings(
-        population, decompositions, shares, [*associate(decompositions, population, random)]
-    )
+    associations = list(associate(decompositions, population, random))
+    return Findings(population, decompositions, shares, associations)
 
 
 def write_descriptions(path: Path, captures: Sequence[Capture[Description]]) -> None:
@@ -153,10 +157,8 @@ def _body(performer: str, captures: Sequence[Capture[Description]]) -> dict[str,
     measures = np.array([[each.kept.measures[name] for name in MEASURES] for each in captures])
     medians = np.median(measures, axis=0)
     spreads = dict(zip(MEASURES, np.ptp(measures, axis=0) / medians, strict=True))
-    if (
-        len({each.labels.carried_by for each in captures}) > 1
-        and max(spreads.values()) > _SAME_BODY
-    ):
+    is_on_several = len({each.labels.carried_by for each in captures}) > 1
+    if is_on_several and max(spreads.values()) > _SAME_BODY:
         raise InputError(f"{performer} is on several bodies. Give captures, and not their results.")
     if spreads["height_m"] > _SAME_PERSON:
         _log.warning(
@@ -167,15 +169,11 @@ def _body(performer: str, captures: Sequence[Capture[Description]]) -> dict[str,
 
 
 def _numbered(keys: Iterable[object]) -> np.ndarray:
-    return np.unique(
-        [key if isinstance(key, str) else repr(key) for key in keys], return_inverse=True
-    )[1]
+    texts = [key if isinstance(key, str) else repr(key) for key in keys]
+    return np.unique(texts, return_inverse=True)[1]
 
 
 def _rounded(row: Mapping[str, object]) -> dict[str, object]:
-    """NaN becomes an empty cell."""
     return {
-        column: float(f"{value:.5g}") if isinstance(value, float) else value
-        for column, value in row.items()
-        if not (isinstance(value, float) and math.isnan(value))
+        k: float(f"{v:.5g}") if isinstance(v, float) else v for k, v in without_nan(row).items()
     }

@@ -83,12 +83,13 @@ def read_targets(items: Iterable[str], model: BodyModel) -> tuple[list[Target], 
     targets: dict[str, Target] = {}
     refusals = []
     for item in items:
+        is_name = item == "grid" or item in GRID or _SIZE.fullmatch(item)
         with about(item):
             entries = list(_entries(item, model))
             if not entries:
                 raise InputError("it holds no bodies. Check the path.")
         for subject, read in entries:
-            place = os.path.realpath(user_path(subject)) if _is_path(item) else subject
+            place = subject if is_name else os.path.realpath(user_path(subject))
             try:
                 target = dataclasses.replace(read(), subject=subject, place=place)
             except InputError as error:
@@ -99,10 +100,6 @@ def read_targets(items: Iterable[str], model: BodyModel) -> tuple[list[Target], 
             if known.name != target.name or not np.array_equal(known.betas, target.betas):
                 raise InputError(f"{subject}: another body is called {known.name} too. Rename one.")
     return list(targets.values()), refusals
-
-
-def _is_path(item: str) -> bool:
-    return not (item == "grid" or item in GRID or _SIZE.fullmatch(item))
 
 
 def _entries(item: str, model: BodyModel) -> Iterator[tuple[str, Callable[[], Target]]]:

@@ -58,7 +58,7 @@ def write_glb(
     path: Path, name: str, body: Body, rotations: Rotations, pelvis: RootPath, fps: float
 ) -> None:
     """`rotations` and `pelvis` are in the Z-up world, in metres. `name` is the animation's."""
-    vertices, joints = body.model.rest_pose(np.asarray(body.betas))
+    vertices, joints = body.model.rest_pose(body.betas)
     # An editor shows the bind pose, so it stands on the floor too.
     lift = -vertices[:, REST_UP].min() * np.eye(3)[REST_UP]
     vertices, joints = vertices + lift, joints + lift

@@ -12,7 +12,6 @@ from mpxjax.body.body import Body
 from mpxjax.body.model import BodyModel
 from mpxjax.io.files import about
 from mpxjax.io.models import digest_of_models
-from mpxjax.motion import resampling
 from mpxjax.motion.motion import FPS_RANGE, Length, Motion, clean_fps
 from mpxjax.motion.skeletons.measuring import parse_units
 from mpxjax.motion.skeletons.roles import MAPPABLE
@@ -74,9 +73,7 @@ class Reading:
         return math.ceil(length.frames / self.stride)
 
     def retimed(self, motion: Motion) -> Motion:
-        if self.fps is None:
-            return resampling.with_stride(motion, self.stride)
-        return resampling.with_fps(motion, self.fps)
+        return motion.with_stride(self.stride) if self.fps is None else motion.with_fps(self.fps)
 
 
 @dataclasses.dataclass(frozen=True)

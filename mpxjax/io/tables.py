@@ -100,6 +100,13 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     write_lines(path, columns, (line_of(columns, row) for row in rows))
 
 
+def without_nan(row: Mapping[str, object]) -> dict[str, object]:
+    """Such cells are then left empty."""
+    return {
+        key: cell for key, cell in row.items() if not (isinstance(cell, float) and math.isnan(cell))
+    }
+
+
 def line_of(columns: Sequence[str], row: Mapping[str, object]) -> str:
     """Columns that the row lacks are left empty."""
     return _WRITER.writerow([_cell(row.get(column, "")) for column in columns])

@@ -10,7 +10,6 @@ from mpxjax.body import anatomy
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, pose_skeleton, to_matrices, to_vectors
 from mpxjax.motion.motion import Motion
-from mpxjax.motion.resampling import with_fps
 from mpxjax.motion.skeletons.axes import hinge_bend, nearest_frame, swing, unit
 from smplx_jax import PARENTS
 
@@ -48,7 +47,7 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
     """
     from scipy import ndimage  # A job in other formats does without SciPy.
 
-    motion = with_fps(motion.without_t_pose(), FPS)
+    motion = motion.without_t_pose().with_fps(FPS)
     root = motion.root * _LEG_M / _leg_m(rest_joints)
     played = pose_skeleton(standard_joints, motion.rotations[:, :_JOINTS], root)[1] @ Y_UP_TO_Z_UP
     bones = _directions(played) * _BONES_M[:, None]

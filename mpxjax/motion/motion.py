@@ -12,6 +12,7 @@ from mpxjax.body import anatomy
 from mpxjax.body.body import Body
 from mpxjax.motion import kinematics
 from mpxjax.motion.kinematics import RootPath, Rotations, angle_between, to_matrices, to_vectors
+from mpxjax.motion.skeletons.axes import blend
 
 FPS_RANGE = (1.0, 1000.0)
 MOST_FRAMES = 500_000
@@ -50,11 +51,37 @@ class Motion:
         first = self.t_poses
         return type(self)(self.rotations[first:], self.root[first:], self.fps, t_poses=0)
 
-    def with_frames(self, rotations: Rotations, root: RootPath, fps: float) -> Self:
+    def _with_frames(self, rotations: Rotations, root: RootPath, fps: float) -> Self:
         """The T-pose, if there is one, followed by other frames."""
         rotations = np.concatenate([self.rotations[: self.t_poses], rotations])
         root = np.concatenate([self.root[: self.t_poses], root])
-        return type(self)(rotations, root, fps, self.t_poses)
+        return type(self)(rotations, root, clean_fps(fps), self.t_poses)
+
+    def with_stride(self, stride: int) -> Self:
+        """Every `stride`-th frame. With a T-pose and a stride of 2, frame k is frame 2k − 1."""
+        kept = slice(self.t_poses, None, stride)
+        return self._with_frames(self.rotations[kept], self.root[kept], self.fps / stride)
+
+    def with_fps(self, fps: float) -> Self:
+        """The same duration at another rate. A T-pose stays where it is, and is never blended."""
+        last, step = len(self.root) - 1, self.fps / clean_fps(fps)
+        check_length(frames := int((last - self.t_poses) / step + 1e-6) + 1)
+        places = np.arange(frames) * step
+        whole = (places + 1e-6).astype(int)
+        rotations, root = self.rotations[self.t_poses + whole], self.root[self.t_poses + whole]
+
+        # Frames that fall on a source frame keep their exact values.
+        between = places - whole > 1e-6
+        after = np.minimum(self.t_poses + whole[between] + 1, last)
+        fraction = (places - whole)[between, None]
+        root[between] += fraction * (self.root[after] - root[between])
+        for joint in range(rotations.shape[1] if between.any() else 0):
+            start, end = (
+                to_matrices(rotations[between, joint]),
+                to_matrices(self.rotations[after, joint]),
+            )
+            rotations[between, joint] = to_vectors(blend(start, end, fraction))
+        return self._with_frames(rotations, root, fps)
 
     def posed(self, body: Body) -> kinematics.Posed:
         """Without the T-pose."""

@@ -4,6 +4,8 @@ The two models have the same body joints, but at rest their limbs point differen
 arms hang some 13° lower. The same rotations would press its hands into its thighs.
 """
 
+import dataclasses
+
 import numpy as np
 
 from mpxjax.body import anatomy
@@ -47,8 +49,8 @@ def from_other_rest_pose(
     undo_parents = swings[np.maximum(PARENTS[: anatomy.BODY_JOINTS], 0)].swapaxes(1, 2)
     changed = np.flatnonzero((swings != undo_parents).any((1, 2)))
 
-    moving = motion.without_t_pose()
-    rotations = moving.rotations.copy()
-    local = to_matrices(rotations[:, changed])
-    rotations[:, changed] = to_vectors(undo_parents[changed] @ local @ swings[changed])
-    return motion.with_frames(rotations, moving.root, motion.fps)
+    rotations = motion.rotations.copy()
+    moving = rotations[motion.t_poses :]
+    local = to_matrices(moving[:, changed])
+    moving[:, changed] = to_vectors(undo_parents[changed] @ local @ swings[changed])
+    return dataclasses.replace(motion, rotations=rotations)

@@ -1,5 +1,6 @@
 """A trained recogniser as one npz of plain arrays."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +13,13 @@ from flax import nnx
 from mpxjax._errors import InputError
 from mpxjax.io.files import about
 from mpxjax.io.npz import Npz, open_npz, write_npz
-from mpxjax.persona.examples import FEATURES
+from mpxjax.persona.examples import FEATURES, Whitening
 from mpxjax.persona.training import Trained, network_outline
-from mpxjax.persona.whitening import Whitening
 
 VERSION = 1
 
 _VERSION_KEY = "persona_checkpoint_version"
+_TEXTS = "persona_labels", "trained_on", "body_model"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +36,7 @@ class Checkpoint:
         arrays = {
             _VERSION_KEY: VERSION,
             "personas": self.trained.personas,
-            "persona_labels": self.persona_labels,
-            "trained_on": self.trained_on,
-            "body_model": self.body_model,
+            **{key: getattr(self, key) for key in _TEXTS},
             "whitening/mean": self.trained.whitening.mean,
             "whitening/matrix": self.trained.whitening.matrix,
             **{_key(place): weight[...] for place, weight in weights},
@@ -46,26 +45,18 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with about(path), open_npz(path) as file:
+        with about(path), open_npz(path, "it lacks {}. Train it again.") as file:
             if _VERSION_KEY not in file:
                 raise InputError("it is no checkpoint. Give what mpxjax persona train wrote.")
-            try:
-                if file.numbers(_VERSION_KEY).item() > VERSION:
-                    raise InputError("its version is newer. Upgrade mpxjax.")
-                texts = (
-                    file[key].tolist() for key in ("persona_labels", "trained_on", "body_model")
-                )
-                return cls(_trained(file), *texts)
-            except KeyError as error:
-                raise InputError(f"it lacks {error}. Train it again.") from None
+            if file.numbers(_VERSION_KEY).item() > VERSION:
+                raise InputError("its version is newer. Upgrade mpxjax.")
+            return cls(_trained(file), *(file[key].tolist() for key in _TEXTS))
 
 
 def is_checkpoint(path: Path) -> bool:
-    try:
-        with open_npz(path) as file:
-            return _VERSION_KEY in file
-    except InputError:
-        return False
+    with contextlib.suppress(InputError), open_npz(path) as file:
+        return _VERSION_KEY in file
+    return False
 
 
 def _trained(file: Npz) -> Trained:
@@ -75,16 +66,12 @@ def _trained(file: Npz) -> Trained:
         return values.astype(np.float32)
 
     personas = file["personas"].tolist()
-    shapes = network_outline(len(personas))[1]
-    places = [_key(place) for place, _ in nnx.to_flat_state(shapes)]
-    leaves, structure = jax.tree.flatten(shapes)
-    weights = [
-        jax.device_put(array(key, leaf.shape)) for key, leaf in zip(places, leaves, strict=True)
-    ]
-    whitening = Whitening(
-        array("whitening/mean", (FEATURES,)), array("whitening/matrix", (FEATURES, FEATURES))
+    weights = nnx.map_state(
+        lambda place, weight: weight.replace(jax.device_put(array(_key(place), weight.shape))),
+        network_outline(len(personas))[1],
     )
-    return Trained(personas, whitening, jax.tree.unflatten(structure, weights))
+    mean, matrix = array("whitening/mean", (FEATURES,)), array("whitening/matrix", (FEATURES,) * 2)
+    return Trained(personas, Whitening(mean, matrix), weights)
 
 
 def _key(place: Sequence[object]) -> str:

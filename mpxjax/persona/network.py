@@ -7,7 +7,12 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float
 
+Crops = Float[Array, "clip token feature"]
+Times = Float[Array, "clip token"]
 Tokens = Float[Array, "clip token width"]
+Token = Float[Array, "clip width"]
+Logits = Float[Array, "clip token persona"]
+Projections = Float[Array, "clip 128"]
 
 WIDTH, PROJECTION_WIDTH = 64, 128
 TEMPERATURE = 0.5
@@ -39,20 +44,17 @@ class Mlp(nnx.Module):
         self.hidden = nnx.Linear(WIDTH, outputs, rngs=rngs)
         self.out = nnx.Linear(outputs, outputs, rngs=rngs)
 
-    def __call__(self, values: Float[Array, "clip width"]) -> Float[Array, "clip output"]:
+    def __call__(self, values: Token) -> Float[Array, "clip output"]:
         return self.out(nnx.gelu(self.hidden(values)))
 
 
 class MotionEncoder(nnx.Module):
     def __init__(self, features: int, rngs: nnx.Rngs) -> None:
-        self.embedding = nnx.Linear(
-            features, WIDTH, kernel_init=nnx.initializers.normal(0.01), rngs=rngs
-        )
+        small = nnx.initializers.normal(0.01)
+        self.embedding = nnx.Linear(features, WIDTH, kernel_init=small, rngs=rngs)
         self.block = Block(rngs)
 
-    def __call__(
-        self, frames: Float[Array, "clip token feature"], times_s: Float[Array, "clip token"]
-    ) -> Tokens:
+    def __call__(self, frames: Crops, times_s: Times) -> Tokens:
         phases = 2 * np.pi * times_s[..., None] / _PERIODS_S[None, None]
         places = jnp.concatenate([jnp.sin(phases), jnp.cos(phases)], axis=-1)
         return self.block(self.embedding(frames) + 0.1 * places)
@@ -67,9 +69,7 @@ class PersonaExtractor(nnx.Module):
         self.to_persona_token = Mlp(WIDTH, rngs)
         self.projection_head = Mlp(PROJECTION_WIDTH, rngs)
 
-    def __call__(
-        self, motion: Tokens
-    ) -> tuple[Tokens, Float[Array, "clip width"], Float[Array, "clip 128"]]:
+    def __call__(self, motion: Tokens) -> tuple[Tokens, Token, Projections]:
         """The visual feature V*, the persona token P*, and the projection of V*[0]."""
         # Starting from the clip's mean spares attention the learning of it.
         first = self.class_token[...] + motion.mean(1, keepdims=True)
@@ -84,9 +84,7 @@ class Recogniser(nnx.Module):
         self.first, self.second = Block(rngs), Block(rngs)
         self.out = nnx.Linear(WIDTH, personas, rngs=rngs)
 
-    def __call__(
-        self, visual: Tokens, persona_token: Float[Array, "clip width"]
-    ) -> Float[Array, "clip token persona"]:
+    def __call__(self, visual: Tokens, persona_token: Token) -> Logits:
         """Each token has a vote."""
         tokens = jnp.concatenate([persona_token[:, None], visual[:, 1:]], axis=1)
         return self.out(self.second(self.first(tokens)))
@@ -98,9 +96,7 @@ class Network(nnx.Module):
         self.extractor = PersonaExtractor(rngs)
         self.recogniser = Recogniser(personas, rngs)
 
-    def __call__(
-        self, frames: Float[Array, "clip token feature"], times_s: Float[Array, "clip token"]
-    ) -> tuple[Float[Array, "clip token persona"], Float[Array, "clip 128"]]:
+    def __call__(self, frames: Crops, times_s: Times) -> tuple[Logits, Projections]:
         """Logits, and projections for the cohesion loss."""
         visual, persona_token, projection = self.extractor(self.encoder(frames, times_s))
         return self.recogniser(visual, persona_token), projection

@@ -12,9 +12,8 @@ from jaxtyping import Array, Float, Int
 
 from mpxjax._errors import InputError
 from mpxjax.motion import humanml3d
-from mpxjax.persona.examples import FEATURES, Example, Frames, PairSampler, crops
-from mpxjax.persona.network import Network, cohesion_loss
-from mpxjax.persona.whitening import Whitening
+from mpxjax.persona.examples import FEATURES, Example, Frames, PairSampler, Whitening, crops
+from mpxjax.persona.network import Crops, Network, Times, cohesion_loss
 
 _PAIRS = 32
 _PEAK_RATE, _WARM_UP_STEPS, _WEIGHT_DECAY = 3e-3, 10, 0.1
@@ -61,7 +60,7 @@ def train(
             f"the training clips show {len(personas)} personas. "
             "Give two or more, as performer or style in --labels."
         )
-    random, sampler = np.random.default_rng(seed), PairSampler.of(examples, personas)
+    random, sampler = np.random.default_rng(seed), PairSampler(examples, personas)
     whitening = Whitening.of(examples)
     truths = np.array([personas.index(example.persona) for example in examples], np.int32)
 
@@ -73,9 +72,8 @@ def train(
         frames = whitening.apply(frames)
         frames[..., : humanml3d.WIDTH] *= random.random((len(drawn), 1, 1)) > _WITHOUT_POSITIONS
         frames += _OFFSET_NOISE * random.standard_normal((len(drawn), 1, FEATURES), np.float32)
-        rate = (
-            _PEAK_RATE * min((step + 1) / _WARM_UP_STEPS, 1) * np.cos(np.pi / 2 * step / steps) ** 2
-        )
+        ramp = min((step + 1) / _WARM_UP_STEPS, 1)
+        rate = _PEAK_RATE * ramp * np.cos(np.pi / 2 * step / steps) ** 2
         batch = frames, times_s, truths[drawn]
         weights, state = _step(graph, weights, state, *batch, cohesion, float(rate))
         after_step()
@@ -87,8 +85,8 @@ def _step(
     graph: nnx.GraphDef[Network],
     weights: nnx.State,
     state: optax.OptState,
-    frames: Float[Array, "clip token feature"],
-    times_s: Float[Array, "clip token"],
+    frames: Crops,
+    times_s: Times,
     truths: Int[Array, "clip"],
     cohesion: float,
     rate: float,
@@ -107,9 +105,6 @@ def _step(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _votes(
-    graph: nnx.GraphDef[Network],
-    weights: nnx.State,
-    frames: Float[Array, "view token feature"],
-    times_s: Float[Array, "view token"],
+    graph: nnx.GraphDef[Network], weights: nnx.State, frames: Crops, times_s: Times
 ) -> Float[Array, "persona"]:
     return jax.nn.softmax(nnx.merge(graph, weights)(frames, times_s)[0]).mean((0, 1))

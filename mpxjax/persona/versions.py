@@ -9,7 +9,6 @@ from mpxjax._errors import InputError
 from mpxjax.body import anatomy
 from mpxjax.body.body import Body
 from mpxjax.io.cache import cached_body
-from mpxjax.io.samples import Sample
 from mpxjax.motion.clip import Clip, moving_part
 from mpxjax.motion.copy import copy_root
 from mpxjax.motion.motion import Motion, as_motion
@@ -41,15 +40,11 @@ def versions_of(clip: Clip, retargeted: Dataset | None) -> Iterator[Version]:
     for name in retargeted.manifest["body"][retargeted.manifest["clip"] == clip.name]:
         sample = retargeted.read(name, clip.name)
         body = cached_body(name, clip.body.model, sample.betas)
-        result = _motion(sample, body, clip)
+        root = sample.trans + np.asarray(body.rest_joints)[anatomy.PELVIS]
+        result = as_motion(sample.poses.reshape(len(root), -1, 3), root, sample.fps)
+        # A T-pose passes through at any frame rate, so the source says how many frames hold one.
+        result = dataclasses.replace(result, t_poses=int(np.argmax(clip.mask))).without_t_pose()
         if abs(len(result.root) / result.fps - len(source.root) / source.fps) > _SAME_DURATION_S:
             raise InputError(f"its duration on {name} is another. Give that dataset's own sources.")
         yield Version(name, "copy", moving_part(clip, clip.rotations, copy_root(clip, body)), body)
         yield Version(name, "result", result, body)
-
-
-def _motion(sample: Sample, body: Body, source: Clip) -> Motion:
-    """A T-pose passes through at any frame rate, so the source says how many frames hold one."""
-    root = sample.trans + np.asarray(body.rest_joints)[anatomy.PELVIS]
-    motion = as_motion(sample.poses.reshape(len(root), -1, 3), root, sample.fps)
-    return dataclasses.replace(motion, t_poses=int(np.argmax(source.mask))).without_t_pose()

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from mpxjax.body.sizing import GRID_BMIS, GRID_HEIGHTS_M
 from mpxjax.view.summary import SizeCells
 
-_COPY_COLOUR, _RESULT_COLOUR = "#e08a3c", "#3b76b8"
+_COPY_COLOUR, RESULT_COLOUR = "#e08a3c", "#3b76b8"
 _BINS = 30
 _LEGEND_HEADROOM = 1.45
 
@@ -21,8 +22,8 @@ def distributions(columns: Mapping[str, tuple[np.ndarray | None, np.ndarray]]) -
     # The gaps keep a title from reading as the axis label of the chart above it.
     figure = Figure(figsize=(12, 2.8 * rows), layout=ConstrainedLayoutEngine(hspace=0.1))
     for index, (title, (before, after)) in enumerate(columns.items()):
-        axes = _plain(figure.add_subplot(rows, 3, index + 1), title)
-        series = {"result": (after, _RESULT_COLOUR)}
+        axes = plain(figure.add_subplot(rows, 3, index + 1), title)
+        series = {"result": (after, RESULT_COLOUR)}
         if before is not None:
             series = {"copy": (before, _COPY_COLOUR)} | series
         # A few outliers would squeeze everything else into one bar, so the end bars collect them.
@@ -35,59 +36,45 @@ def distributions(columns: Mapping[str, tuple[np.ndarray | None, np.ndarray]]) -
         axes.set(ylabel="pairs", ylim=(0, _LEGEND_HEADROOM * axes.dataLim.ymax))
         axes.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         axes.legend(frameon=False, fontsize=8, loc="upper right")
-    return _svg(figure)
+    return encoded(figure)
 
 
 def heat_maps(maps: Mapping[str, SizeCells]) -> bytes:
     """Height against girth. Maps share one colour scale, so that they can be compared."""
     figure = Figure(figsize=(12, 4.4), layout="constrained")
-    most = max(max(np.nanmax(cells.medians) for cells in maps.values()), 1e-3)
+    most = max(max(np.nanmax(cells) for cells in maps.values()), 1e-3)
     for index, (title, cells) in enumerate(maps.items()):
-        axes = _plain(figure.add_subplot(1, len(maps), index + 1), title)
-        axes.pcolormesh(
-            cells.medians, cmap="OrRd", vmin=0, vmax=most, edgecolors="#eee", linewidth=0.5
-        )
-        for (row, column), value in np.ndenumerate(cells.medians):
-            if not np.isnan(value):
-                colour = "white" if value > 0.6 * most else "black"
-                axes.text(
-                    column + 0.5,
-                    row + 0.5,
-                    f"{value:.1f}",
-                    ha="center",
-                    va="center",
-                    color=colour,
-                    fontsize=8,
-                )
-        axes.set_xticks(np.arange(len(cells.bmis)) + 0.5, [f"{bmi:.0f}" for bmi in cells.bmis])
-        axes.set_yticks(
-            np.arange(len(cells.heights_m)) + 0.5, [f"{h:.2f}" for h in cells.heights_m]
-        )
+        axes = plain(figure.add_subplot(1, len(maps), index + 1), title)
+        axes.pcolormesh(cells, cmap="OrRd", vmin=0, vmax=most, shading="nearest", ec="#eee", lw=0.5)
+        for row, column in np.argwhere(~np.isnan(cells)):
+            ink = "white" if (value := cells[row, column]) > 0.6 * most else "black"
+            axes.text(column, row, f"{value:.1f}", ha="center", va="center", color=ink, fontsize=8)
+        axes.set_xticks(range(len(GRID_BMIS)), [f"{bmi:.0f}" for bmi in GRID_BMIS])
+        axes.set_yticks(range(len(GRID_HEIGHTS_M)), [f"{m:.2f}" for m in GRID_HEIGHTS_M])
         axes.set(xlabel="girth: BMI", ylabel="height, m")
-    return _svg(figure)
+    return encoded(figure)
 
 
 def residuals(steps: np.ndarray, terms: Mapping[str, np.ndarray]) -> bytes:
     figure = Figure(figsize=(12, 4.6), layout="constrained")
-    axes = _plain(figure.add_subplot(), "")
-    axes.plot(
-        steps, np.sum(list(terms.values()), axis=0), color="black", linewidth=2, label="total"
-    )
+    axes = plain(figure.add_subplot(), "")
+    total = np.sum(list(terms.values()), axis=0)
+    axes.plot(steps, total, color="black", linewidth=2, label="total")
     for index, (name, values) in enumerate(terms.items()):
         axes.plot(steps, values, "-" if index < 10 else "--", label=name)
     axes.set_yscale("symlog", linthresh=1e-4)
     axes.set(xlabel="iteration", ylabel="weighted residual", xlim=(0, steps[-1]), ylim=(0, None))
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return _svg(figure)
+    return encoded(figure)
 
 
-def _plain(axes: Axes, title: str) -> Axes:
+def plain(axes: Axes, title: str) -> Axes:
     axes.set_title(title, fontsize=10, loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def _svg(figure: Figure) -> bytes:
+def encoded(figure: Figure, kind: str = "svg") -> bytes:
     stream = io.BytesIO()
-    figure.savefig(stream, format="svg", metadata={"Date": None})
+    figure.savefig(stream, format=kind, metadata={"Date": None})
     return stream.getvalue()

@@ -1,7 +1,5 @@
 """The gait study's figure: trunk lean against hip width."""
 
-import io
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,8 +8,9 @@ from mpxjax.body.geometry import CM_PER_M
 from mpxjax.gait import regression
 from mpxjax.gait.attribution import Association, fitted_on
 from mpxjax.gait.study import Findings
+from mpxjax.view.charts import RESULT_COLOUR, encoded, plain
 
-_BLUE, _QUARTILES = "#3b76b8", 4
+_QUARTILES = 4
 _TITLES = {"lean_forward": "Forward lean", "lean_side": "Side lean"}
 _VERDICTS = {"body": "follows the body", "unconfirmed": "unconfirmed", "no": "not attributed"}
 
@@ -21,22 +20,15 @@ def lean_chart(findings: Findings) -> bytes:
     figure = Figure(figsize=(11, 4.4), dpi=110, layout="constrained")
     for index, association in enumerate(leans := findings.lean()):
         _draw(figure.add_subplot(1, len(leans), index + 1), association, findings)
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png")
-    return stream.getvalue()
+    return encoded(figure, "png")
 
 
 def _draw(axes: Axes, association: Association, findings: Findings) -> None:
     parts = findings.decompositions[association.descriptor]
     who, controls = fitted_on(parts, findings.population)
     widths_m, effects = findings.population.measures["hip_width_m"][who], parts.effects[who]
-    axes.scatter(
-        CM_PER_M * widths_m,
-        effects,
-        18,
-        "0.6",
-        label="adults" if findings.population.adults[who].all() else "participants",
-    )
+    label = "adults" if findings.population.adults[who].all() else "participants"
+    axes.scatter(CM_PER_M * widths_m, effects, 18, "0.6", label=label)
 
     quartiles = [q for q in np.array_split(np.argsort(widths_m), _QUARTILES) if len(q) > 1]
     axes.errorbar(
@@ -44,7 +36,7 @@ def _draw(axes: Axes, association: Association, findings: Findings) -> None:
         [effects[q].mean() for q in quartiles],
         [effects[q].std(ddof=1) / np.sqrt(len(q)) for q in quartiles],
         fmt="o",
-        color=_BLUE,
+        color=RESULT_COLOUR,
         capsize=3,
         label="quartile means ± SE",
     )
@@ -57,7 +49,6 @@ def _draw(axes: Axes, association: Association, findings: Findings) -> None:
     axes.fill_between(CM_PER_M * span_m, low, high, color="k", alpha=0.08, linewidth=0)
 
     verdict = f"{association.slope:.0f}°/m, {_VERDICTS[association.verdict]}"
-    axes.set_title(f"{_TITLES[association.descriptor]}: {verdict}", fontsize=11, loc="left")
+    plain(axes, f"{_TITLES[association.descriptor]}: {verdict}")
     axes.set(xlabel="hip width, cm", ylabel="participant effect, °")
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, fontsize=8)

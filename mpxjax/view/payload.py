@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Shaped
 
-from mpxjax.body.body import Body
-from mpxjax.body.model import BodyModel
 from mpxjax.motion.kinematics import to_quaternions
 from mpxjax.motion.result import Result
-from mpxjax.view.scene import Figure, figures, nearest_query_points
+from mpxjax.view.scene import Figure, figures
 
 Json = dict[str, Any]
 
@@ -20,32 +18,26 @@ Json = dict[str, Any]
 def scene_payload(results: Sequence[Result]) -> Json:
     """All results are of one clip. `bodies[0]` is the performer's, and the rest follow them."""
     clip = results[0].clip
-    source, *retargeted = figures(results)
+    (source, *retargeted), model = figures(results), clip.body.model
     pairs = zip(results, retargeted[::2], retargeted[1::2], strict=True)
+    joints, weights = model.strongest_joints()
     return {
         "clip": clip.name,
         "frames": int(clip.frames),
         "fps": float(clip.fps),
-        "skin": _skin(clip.body.model),
-        "bodies": [
-            _body(clip.body, "source", [source]),
-            *(_body(result.body, result.status, drawn) for result, *drawn in pairs),
-        ],
+        "skin": {
+            "parents": model.arrays.parents,
+            "faces": _packed(np.asarray(model.arrays.faces), "u4"),
+            "joints": _packed(joints, "u1"),
+            "weights": _packed(weights, "f4"),
+        },
+        "bodies": [_body("source", source), *(_body(r.status, *drawn) for r, *drawn in pairs)],
     }
 
 
-def _skin(model: BodyModel) -> Json:
-    joints, weights = model.strongest_joints()
-    return {
-        "parents": [int(parent) for parent in model.arrays.parents],
-        "faces": _packed(np.asarray(model.arrays.faces), "u4"),
-        "joints": _packed(joints, "u1"),
-        "weights": _packed(weights, "f4"),
-    }
-
-
-def _body(body: Body, status: str, drawn: Sequence[Figure]) -> Json:
-    vertices, joints = body.model.rest_pose(np.asarray(body.betas))
+def _body(status: str, *drawn: Figure) -> Json:
+    body = drawn[0].body
+    vertices, joints = body.model.rest_pose(body.betas)
     return {
         "name": body.name,
         "status": status,
@@ -53,7 +45,7 @@ def _body(body: Body, status: str, drawn: Sequence[Figure]) -> Json:
         "massKg": float(body.measures.mass_kg),
         "vertices": _packed(vertices, "f4"),
         "joints": _packed(joints, "f4"),
-        "nearestPoints": _packed(nearest_query_points(body), "u4"),
+        "nearestPoints": _packed(drawn[0].nearest_points, "u4"),
         "motions": [_motion(figure) for figure in drawn],
     }
 

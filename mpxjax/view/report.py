@@ -80,9 +80,8 @@ def _quality(manifest: Columns) -> list[str]:
     columns = {}
     for name, title in _TITLES.items():
         target = manifest["lean_fwd_tgt"] if name == "lean_fwd" else 0
-        before = (
-            (manifest[f"copy_{name}"] - target)[optimised] if f"copy_{name}" in manifest else None
-        )
+        copied = manifest.get(f"copy_{name}")
+        before = None if copied is None else (copied - target)[optimised]
         columns[f"{name}: {title}"] = before, (manifest[name] - target)[optimised]
     return [
         "<h2>Quality, before and after</h2>",
@@ -118,9 +117,8 @@ def _worst(manifest: Columns, bodies: Columns) -> list[str]:
 
 def _residuals(stored: StoredOutput, clip: str, body: str) -> list[str]:
     (result,) = stored.results(clip, [body])
-    method = choose_method(
-        *(stored.config.settings[key] for key in ("preset", "weights", "solver", "lean_slopes"))
-    )
+    keys = "preset", "weights", "solver", "lean_slopes"
+    method = choose_method(*(stored.config.settings[key] for key in keys))
     steps, terms = history(result.clip, result.body, method, shared_runner())
     rows = [(name, f"{values[0]:.4g}", f"{values[-1]:.4g}") for name, values in terms.items()]
     return [
@@ -145,9 +143,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-    return "\n".join(
-        ["<table>", line("th", header), *(line("td", row) for row in rows), "</table>"]
-    )
+    lines = line("th", header), *(line("td", row) for row in rows)
+    return "\n".join(["<table>", *lines, "</table>"])
 
 
 def _paragraph(text: str) -> str:

@@ -1,6 +1,7 @@
 """What every picture draws: source, copy and result, and what is wrong in each frame."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy.spatial import KDTree
 
-from mpxjax.body.anatomy import FOLLOWS
+from mpxjax.body.anatomy import PELVIS
 from mpxjax.body.body import Body
 from mpxjax.body.geometry import CM_PER_M, QUERY_POINTS, BodyGeometry
 from mpxjax.energy.landmarks import block_centres, centre_of_mass, sole_corners
@@ -24,6 +25,7 @@ from mpxjax.geometry.arrays import relu
 from mpxjax.motion.copy import LEAN_SLOPES, Joints
 from mpxjax.motion.result import Result
 from mpxjax.runtime.devices import shared_runner
+from smplx_jax.model import posed_vertices
 
 Kind = Literal["source", "copy", "result"]
 
@@ -54,6 +56,26 @@ class Figure:
     def penetration_cm(self) -> Float[np.ndarray, "frame"]:
         """Its maximum is the manifest's `pen_max`."""
         return self.point_excess_cm.max(1)
+
+    @functools.cached_property
+    def nearest_points(self) -> Int[np.ndarray, "vertex"]:
+        """For each vertex, its column of `point_excess_cm`: the nearest point in its block."""
+        geometry, (vertices, joints) = (
+            self.body.geometry,
+            self.body.model.rest_pose(self.body.betas),
+        )
+        blocks, nearest = self.body.model.block_weights.argmax(1), np.zeros(len(vertices), int)
+        for block, carrier in enumerate(geometry.skeleton.block_carriers):
+            points, own = (
+                geometry.query_points_cm[block] / CM_PER_M + joints[carrier],
+                blocks == block,
+            )
+            nearest[own] = block * QUERY_POINTS + KDTree(points).query(vertices[own])[1]
+        return nearest
+
+    def vertices(self, frame: int) -> Float[np.ndarray, "vertex 3"]:
+        posed = posed_vertices(self.body.model.arrays, self.body.betas, self.rotations[frame])
+        return np.asarray(posed - self.body.rest_joints[PELVIS] + self.root[frame])
 
 
 def figures(results: Sequence[Result]) -> list[Figure]:
@@ -96,22 +118,8 @@ def figures(results: Sequence[Result]) -> list[Figure]:
     return drawn
 
 
-def nearest_query_points(body: Body) -> Int[np.ndarray, "vertex"]:
-    """For each vertex, its column of `point_excess_cm`: the nearest point in its block."""
-    vertices = body.model.rest_pose(np.asarray(body.betas))[0]
-    skeleton = body.geometry.skeleton
-    membership = np.eye(len(skeleton.block_carriers))[skeleton.joint_blocks[FOLLOWS]]
-    blocks = (np.asarray(body.model.arrays.weights) @ membership).argmax(1)
-    nearest = np.zeros(len(vertices), int)
-    for block, carrier in enumerate(skeleton.block_carriers):
-        points = body.geometry.query_points_cm[block] / CM_PER_M + body.rest_joints[carrier]
-        own = blocks == block
-        nearest[own] = block * QUERY_POINTS + KDTree(points).query(vertices[own])[1]
-    return nearest
-
-
 def _point_excess_cm(geometry: BodyGeometry, joints: Joints, allowance_cm: Constant) -> Array:
-    """A stage."""
+    """For each query point and frame, the deepest of its probes. The runner compiles it."""
     probes = Probes.all(geometry, joints, on_skin=False)
     excess = relu(probes.depths_cm() - jnp.tile(allowance_cm.value, 2)[:, None, None])
     by_block = jax.ops.segment_max(excess, probes.solids[:, 0], len(geometry.query_points_cm))

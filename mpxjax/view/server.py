@@ -16,6 +16,7 @@ from mpxjax.view.payload import scene_payload
 
 _LOOPBACK = "127.0.0.1"
 _KEPT_SCENES = 4
+_USUAL_ROWS = {"page": "0", "search": "", "sort": "pen_max", "descending": "true"}
 
 Query = dict[str, list[str]]
 
@@ -25,7 +26,7 @@ class Viewer(ThreadingHTTPServer):
 
     def __init__(self, stored: StoredOutput, clip: str, bodies: list[str], port: int = 0) -> None:
         self._stored, self._listing = stored, Listing(stored.manifest)
-        self._start = {"folder": stored.path.resolve().name, "clip": clip, "bodies": bodies}
+        self.start = {"folder": stored.path.resolve().name, "clip": clip, "bodies": bodies}
         self._one_clip_at_a_time = threading.Lock()
         self._scene = functools.lru_cache(_KEPT_SCENES)(self._load)
         # A wrong name or model is then told in the terminal, and the first page opens at once.
@@ -41,20 +42,16 @@ class Viewer(ThreadingHTTPServer):
     def url(self) -> str:
         return f"http://{_LOOPBACK}:{self.server_port}/"
 
-    def front_page(self) -> str:
-        return page(self._start)
-
     def rows(self, query: Query) -> str:
-        number = _one(query, "page", "0")
-        if not number.isdecimal() or len(number) > 9:
+        given = _USUAL_ROWS | {name: values[0] for name, values in query.items()}
+        if not (number := given["page"]).isdecimal() or len(number) > 9:
             raise InputError(f"the page is {number!r}. Give a whole number from 0.")
-        search, sort = _one(query, "search", ""), _one(query, "sort", "pen_max")
-        descending = _one(query, "descending", "true") == "true"
+        search, sort, descending = given["search"], given["sort"], given["descending"] == "true"
         return json.dumps(self._listing.page(search, sort, descending, int(number)))
 
     def scene(self, query: Query) -> str:
         """Bodies that the clip is not on are dropped, so that a choice carries between clips."""
-        clip, wanted = _one(query, "clip", ""), query.get("body", [])
+        clip, wanted = query.get("clip", [""])[0], query.get("body", [])
         available = self._stored.bodies_of(clip)
         bodies = [body for body in wanted if body in available] or wanted or available[:1]
         with self._one_clip_at_a_time:
@@ -63,10 +60,6 @@ class Viewer(ThreadingHTTPServer):
     def _load(self, clip: str, bodies: tuple[str, ...]) -> str:
         scene = scene_payload(self._stored.results(clip, list(dict.fromkeys(bodies))))
         return json.dumps(scene | {"available": self._stored.bodies_of(clip)})
-
-
-def _one(query: Query, name: str, default: str) -> str:
-    return query.get(name, [default])[0]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -79,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("Host", "").partition(":")[0] not in (_LOOPBACK, "localhost"):
             self._refuse(HTTPStatus.FORBIDDEN, f"the viewer is local. Open {self.server.url}")
         elif route == "/":
-            self._send(HTTPStatus.OK, "text/html", self.server.front_page())
+            self._send(HTTPStatus.OK, "text/html", page(self.server.start))
         elif answer := {"/rows": self.server.rows, "/scene": self.server.scene}.get(route):
             try:
                 self._send(HTTPStatus.OK, "application/json", answer(parse_qs(query)))

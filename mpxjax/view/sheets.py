@@ -11,6 +11,10 @@ from mpxjax.io.files import whole_file
 from mpxjax.view.lineup import TINT_CM, Lineup
 from mpxjax.view.scene import Figure
 
+Ink = tuple[int, int, int]
+Box = tuple[int, int, int]
+"""Left, top and width, in pixels."""
+
 _PAPER, _INK, _FAINT_INK, _RED_INK = (255, 255, 255), (30, 36, 48), (104, 112, 126), (200, 30, 30)
 _SMALLEST_TEXT_PX = 8
 _GIF_TICK_MS = 10
@@ -36,52 +40,42 @@ class Page:
 
     def draw(self, frames: Sequence[int]) -> Image.Image:
         image = Image.new("RGB", self.size(len(frames)), _PAPER)
+        pen = ImageDraw.Draw(image)
         for panel, left in zip(self._lineup.panels, self._lefts, strict=True):
             figure, width = panel.figures[0], panel.camera.shape[1]
             name = self._clip if figure.kind == "source" else figure.body.name
             size = f"{figure.body.measures.height_m:.2f} m, {figure.body.measures.mass_kg:.0f} kg"
-            self._caption(image, (left, self._text_px // 4), width, size, name, _FAINT_INK)
+            self._caption(pen, (left, self._text_px // 4, width), size, name, _FAINT_INK)
         for row, frame in enumerate(frames):
-            self._draw_row(image, self._header + row * self._row_height, frame)
+            top, pictures = self._header + row * self._row_height, self._lineup.draw(frame)
+            for panel, left, picture in zip(
+                self._lineup.panels, self._lefts, pictures, strict=True
+            ):
+                image.paste(Image.fromarray(np.rint(255 * picture).astype(np.uint8)), (left, top))
+                for place, figure in enumerate(panel.figures):
+                    box = left + place * panel.place_px, top + self._panel_height, panel.place_px
+                    self._caption(pen, box, figure.kind, *_note(figure, frame))
         legend = "Red, seen through the skin: one part is inside another"
-        ImageDraw.Draw(image).text(
-            (image.width - self._text_px, image.height - self._footer / 2),
-            legend,
-            _RED_INK,
-            _font(max(round(0.8 * self._text_px), _SMALLEST_TEXT_PX)),
-            anchor="rm",
-        )
+        corner = image.width - self._text_px, image.height - self._footer / 2
+        pen.text(corner, legend, _RED_INK, self._font(0.8), anchor="rm")
         return image
 
-    def _draw_row(self, image: Image.Image, top: int, frame: int) -> None:
-        panels, pictures = self._lineup.panels, self._lineup.draw(frame)
-        for panel, left, picture in zip(panels, self._lefts, pictures, strict=True):
-            image.paste(Image.fromarray(np.rint(255 * picture).astype(np.uint8)), (left, top))
-            for place, figure in enumerate(panel.figures):
-                corner = (left + place * panel.place_px, top + self._panel_height)
-                self._caption(image, corner, panel.place_px, figure.kind, *_note(figure, frame))
+    def _font(self, size: float) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+        return _font(max(round(size * self._text_px), _SMALLEST_TEXT_PX))
 
     def _caption(
-        self,
-        image: Image.Image,
-        corner: tuple[int, int],
-        width: int,
-        title: str,
-        note: str,
-        note_ink: tuple[int, int, int],
+        self, pen: ImageDraw.ImageDraw, box: Box, title: str, note: str, note_ink: Ink
     ) -> None:
         """Two centred lines. One that is too long loses its start, where names tend to agree."""
-        pen = ImageDraw.Draw(image)
+        left, top, width = box
         for text, ink, size, down in ((title, _INK, 1.1, 1.4), (note, note_ink, 0.85, 2.6)):
-            font = _font(max(round(size * self._text_px), _SMALLEST_TEXT_PX))
-            text = "".join(char if char.isprintable() else "?" for char in text)
+            text, font = "".join(c if c.isprintable() else "?" for c in text), self._font(size)
             while len(text) > len("...") and font.getlength(text) > width:
                 text = "..." + text[4:]
-            place = (corner[0] + width / 2, corner[1] + down * self._text_px)
-            pen.text(place, text, ink, font, anchor="ms")
+            pen.text((left + width / 2, top + down * self._text_px), text, ink, font, anchor="ms")
 
 
-def _note(figure: Figure, frame: int) -> tuple[str, tuple[int, int, int]]:
+def _note(figure: Figure, frame: int) -> tuple[str, Ink]:
     if figure.kind == "source":
         return f"frame {frame}, {frame / figure.fps:.2f} s", _FAINT_INK
     depth_cm = figure.penetration_cm[frame]
@@ -89,9 +83,8 @@ def _note(figure: Figure, frame: int) -> tuple[str, tuple[int, int, int]]:
 
 
 def write_sheet(path: Path, page: Page, frames: Sequence[int]) -> None:
-    image = page.draw(frames)
     with whole_file(path) as stream:
-        image.save(stream, "PNG", optimize=True)
+        page.draw(frames).save(stream, "PNG", optimize=True)
 
 
 def write_animation(path: Path, page: Page, frames: Iterable[int], ends_s: Sequence[float]) -> None:
@@ -100,9 +93,8 @@ def write_animation(path: Path, page: Page, frames: Iterable[int], ends_s: Seque
     ticks = np.rint(np.array([0, *ends_s]) * 1000 / _GIF_TICK_MS).astype(int)
     # Browsers stretch a delay of under two ticks to ten.
     delays_ms = (np.diff(ticks).clip(2) * _GIF_TICK_MS).tolist()
-    first, *rest = (
-        page.draw([frame]).quantize(method=Image.Quantize.MAXCOVERAGE) for frame in frames
-    )
+    method = Image.Quantize.MAXCOVERAGE
+    first, *rest = (page.draw([frame]).quantize(method=method) for frame in frames)
     with whole_file(path) as stream:
         duration = delays_ms if rest else delays_ms[0]
         first.save(stream, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)

@@ -80,21 +80,14 @@ def floor(
     return picture
 
 
-def photograph(camera: Camera, meshes: list[Mesh], background: Picture) -> Picture:
-    starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes[:-1])])
-    whole = Mesh(
-        np.concatenate([mesh.vertices for mesh in meshes]),
-        np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)]),
-        np.concatenate([mesh.colours for mesh in meshes]),
-        np.concatenate([mesh.redness for mesh in meshes]),
-    )
+def photograph(camera: Camera, mesh: Mesh, background: Picture) -> Picture:
     rows, columns = camera.shape
     fine = (rows * _SAMPLES, columns * _SAMPLES)
-    points = camera.project(whole.vertices, _SAMPLES)
-    seen = rasterise(points, whole.faces, fine)
-    blended = seen.blend(np.column_stack([whole.colours, _light(whole), points[:, 2]]))
+    points = camera.project(mesh.vertices, _SAMPLES)
+    seen = rasterise(points, mesh.faces, fine)
+    blended = seen.blend(np.column_stack([mesh.colours, _light(mesh), points[:, 2]]))
     colours, light, depths_m = blended[:, :3], blended[:, 3], blended[:, 4]
-    colours += _x_ray(points, whole, fine)[seen.pixels, None] * (RED - colours)
+    colours += _x_ray(points, mesh, fine)[seen.pixels, None] * (RED - colours)
 
     row, column = np.divmod(seen.pixels, fine[1])
     pixels = row // _SAMPLES * columns + column // _SAMPLES
@@ -112,7 +105,7 @@ def photograph(camera: Camera, meshes: list[Mesh], background: Picture) -> Pictu
     creases = ((depths_m - near_depth / near_coverage) / _CREASE_DEPTH_M).clip(0, 1)
     light *= 1 - 0.4 * creases
     skin = np.stack([pixel_means((tone * light).clip(0, 1)) for tone in colours.T], axis=-1)
-    return skin + ((1 - coverage) * (1 - _shadow(camera, whole)))[..., None] * background
+    return skin + ((1 - coverage) * (1 - _shadow(camera, mesh)))[..., None] * background
 
 
 def _x_ray(points: Points, mesh: Mesh, shape: tuple[int, int]) -> Float[np.ndarray, "sample"]:

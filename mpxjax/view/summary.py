@@ -1,20 +1,13 @@
 """The figures of a whole output folder, from its tables alone."""
 
-import dataclasses
-
 import numpy as np
 from jaxtyping import Float
 
 from mpxjax.body.sizing import GRID_BMIS, GRID_HEIGHTS_M
 from mpxjax.store.reader import Columns
 
-
-@dataclasses.dataclass(frozen=True)
-class SizeCells:
-    heights_m: Float[np.ndarray, "height"]
-    bmis: Float[np.ndarray, "girth"]
-    medians: Float[np.ndarray, "height girth"]
-    """NaN where there is no pair."""
+SizeCells = Float[np.ndarray, "height girth"]
+"""A value for each body of the grid. NaN where there is no pair."""
 
 
 def stored_penetration(manifest: Columns) -> Float[np.ndarray, "row"]:
@@ -33,7 +26,7 @@ def by_size(manifest: Columns, bodies: Columns, values: Float[np.ndarray, "row"]
     medians = np.full((len(GRID_HEIGHTS_M), len(GRID_BMIS)), np.nan)
     for cell in np.unique(cells[cells >= 0]):
         medians.flat[cell] = np.median(values[cells == cell])
-    return SizeCells(GRID_HEIGHTS_M, GRID_BMIS, medians)
+    return medians
 
 
 def worst_rows(manifest: Columns, count: int) -> list[int]:

@@ -13,10 +13,11 @@ import itertools
 import numpy as np
 
 from mpxjax.body import anatomy
+from mpxjax.body.anatomy import SIDES
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.skeletons import axes
 from mpxjax.motion.skeletons.axes import AHEAD, LEFT, UP, Direction, Frame, degrees_between, unit
-from mpxjax.motion.skeletons.limbs import ARM, LEG, SIDES
+from mpxjax.motion.skeletons.limbs import ARM, LEG
 from mpxjax.motion.skeletons.rig import Rig, RigPose, Vectors
 from mpxjax.motion.skeletons.roles import Roles, bone_lengths, both, limb_of, trunk_of
 

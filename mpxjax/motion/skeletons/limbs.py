@@ -13,7 +13,6 @@ from mpxjax.motion.skeletons.rig import Rig
 Limb = tuple[int, int, int]
 """Hip, knee and ankle; or shoulder, elbow and wrist."""
 
-SIDES = ("left", "right")
 LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")
 NOT_HUMAN = "Give a human skeleton, or name its joints with --skeleton_map."
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from mpxjax._errors import InputError
+from mpxjax.body.anatomy import SIDES
 from mpxjax.motion.skeletons import limbs
 from mpxjax.motion.skeletons.axes import unit
-from mpxjax.motion.skeletons.limbs import ARM, LEG, NOT_HUMAN, SIDES, Limb, distinct, plain_name
+from mpxjax.motion.skeletons.limbs import ARM, LEG, NOT_HUMAN, Limb, distinct, plain_name
 from mpxjax.motion.skeletons.rig import Rig, RigPose, Vectors
 from smplx_jax import JOINT_NAMES
 

@@ -6,13 +6,14 @@ import numpy as np
 from jaxtyping import Float
 
 from mpxjax.body import anatomy
+from mpxjax.body.anatomy import SIDES
 from mpxjax.body.body import Body
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.kinematics import Y_UP_TO_Z_UP, RootPath, Rotations, to_vectors
 from mpxjax.motion.rest_pose import limbs_of
 from mpxjax.motion.skeletons import axes
 from mpxjax.motion.skeletons.calibration import Calibration
-from mpxjax.motion.skeletons.limbs import ARM, LEG, SIDES
+from mpxjax.motion.skeletons.limbs import ARM, LEG
 from mpxjax.motion.skeletons.rig import Matrices, Rig, RigPose, Vectors
 from mpxjax.motion.skeletons.roles import Roles, both, limb_of
 from smplx_jax import JOINT_NAMES, PARENTS
