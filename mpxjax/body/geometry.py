@@ -105,5 +105,5 @@ def _rest_overlap(
 ) -> Float[np.ndarray, "pair"]:
     movers, obstacles = SKELETON.block_probes.T
     places = points[movers] + (carriers[movers] - carriers[obstacles])[:, None]
-    depths = -fields.distance(solids, obstacles, places[..., None])
+    depths = -np.asarray(fields.distance(solids, obstacles, places[..., None]))
     return depths.max((1, 2)).reshape(2, -1).max(0)

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,6 +17,7 @@ from mpxjax.io.files import Content, opened, whole_file
 
 LARGEST_ARRAY_BYTES = 2**30
 
+_PLAIN, _SPLIT = "Save a plain array.", "Split the file."
 _BAD_ZIP = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
 _BAD_ARRAY = tokenize.TokenError, SyntaxError, ValueError
 
@@ -27,24 +29,29 @@ class Npz(np.lib.npyio.NpzFile):
     if_lacking: str
 
     def __getitem__(self, key: str) -> np.ndarray:
-        shape, dtype = self.header(key)
-        if dtype.hasobject:
-            raise InputError(f"{key} is a pickled object, which is never read. Save a plain array.")
-        if math.prod(shape) * dtype.itemsize > LARGEST_ARRAY_BYTES:
-            raise InputError(f"{key} has shape {shape}, over the limit of 1 GiB. Split the file.")
-        with reporting_damage():
-            return super().__getitem__(key)
+        with self._opened(key) as (stream, shape, is_fortran, dtype):
+            if dtype.hasobject:
+                raise InputError(f"{key} is a pickled object, which is never read. {_PLAIN}")
+            if not 0 <= (size := math.prod(shape) * dtype.itemsize) <= LARGEST_ARRAY_BYTES:
+                raise InputError(f"{key} has shape {shape}, over the limit of 1 GiB. {_SPLIT}")
+            values = np.frombuffer(stream.read(size), dtype).copy()
+            return values.reshape(shape, order="F" if is_fortran else "C")
 
     def header(self, key: str) -> tuple[tuple[int, ...], np.dtype]:
         """An array's shape and type, without its values."""
+        with self._opened(key) as (_, shape, _, dtype):
+            return shape, dtype
+
+    @contextlib.contextmanager
+    def _opened(self, key: str) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype]]:
+        """A stream at the array's values, and its header. Parsing that is most of a small read."""
         if key not in self:
             raise InputError(self.if_lacking.format(repr(key)))
         member = key if key in self.zip.NameToInfo else f"{key}.npy"
         with reporting_damage(), self.zip.open(member) as stream:
             is_first_version = npy.read_magic(stream) == (1, 0)
             read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            shape, _, dtype = read(stream)
-        return shape, dtype
+            yield stream, *read(stream)
 
     def first_of(self, *keys: str) -> str | None:
         """The first of several spellings that the file has."""
@@ -85,6 +92,8 @@ def write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def reporting_damage(kind: str = "npz") -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except _BAD_ZIP + _BAD_ARRAY as error:
         cause = " ".join(str(error).split())[:80] or type(error).__name__
         raise InputError(

@@ -32,7 +32,8 @@ SMPL_LIMBS = {
 
 
 def limbs_of(joints: RestJoints) -> dict[str, np.ndarray]:
-    return {name: anatomy.bones(joints)[anatomy.joint(name)] for name in SMPL_LIMBS}
+    bones = anatomy.bones(joints)
+    return {name: bones[anatomy.joint(name)] for name in SMPL_LIMBS}
 
 
 def from_other_rest_pose(
@@ -44,8 +45,8 @@ def from_other_rest_pose(
     """
     theirs = SMPL_LIMBS if their_joints is None else limbs_of(their_joints)
     swings = np.tile(np.eye(3), (anatomy.BODY_JOINTS, 1, 1))
-    for name, bone in limbs_of(joints).items():
-        swings[PARENTS[anatomy.joint(name)]] = swing(bone, np.asarray(theirs[name]))
+    uppers = [PARENTS[anatomy.joint(name)] for name in SMPL_LIMBS]
+    swings[uppers] = swing(np.array([*limbs_of(joints).values()]), np.array([*theirs.values()]))
     undo_parents = swings[np.maximum(PARENTS[: anatomy.BODY_JOINTS], 0)].swapaxes(1, 2)
     changed = np.flatnonzero((swings != undo_parents).any((1, 2)))
 

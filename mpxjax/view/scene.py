@@ -98,7 +98,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
             rotations=rotations,
             root=root,
             planted=np.asarray(clip.support.planted),
-            sole_corners=np.moveaxis(corners_cm, -1, 0) / CM_PER_M + origin_m,
+            sole_corners=np.moveaxis(np.asarray(corners_cm), -1, 0) / CM_PER_M + origin_m,
             zero_moment_point=(centre_of_mass(problem, centres_cm).T / CM_PER_M + origin_m)[:, :2],
             support_radius=float(support_radius_cm(body.geometry)) / CM_PER_M,
             imbalance_cm=np.asarray(imbalance_cm(problem, centres_cm, corners_cm)),

@@ -83,22 +83,22 @@ class Calibration:
         upper, lower = unit(pose.bone(top, middle)), unit(pose.bone(middle, end))
         along, flexion = (-UP, -AHEAD) if parts == LEG else (_OUTWARD[side], AHEAD)
 
-        bend = np.cross(upper, lower)
+        bend = axes.cross(upper, lower)
         seen = bend * np.linalg.norm(bend, axis=1, keepdims=True)
         if self.rest_frame is None:
-            ahead = np.cross(*self._trunk_axes(pose)[::-1])
-            assumed = np.cross(upper, flexion[2] * ahead)
+            ahead = axes.cross(*self._trunk_axes(pose)[::-1])
+            assumed = axes.cross(upper, flexion[2] * ahead)
             hinge = seen + _HINGE_PRIOR * assumed
             hinges = [self._mean_in(node, hinge) for node in (upper_node, lower_node)]
         else:
-            assumed = unit(np.cross(self._mean_in(upper_node, upper), self.rest_frame @ flexion))
+            assumed = unit(axes.cross(self._mean_in(upper_node, upper), self.rest_frame @ flexion))
             hinges = [self._mean_in(upper_node, seen) + _HINGE_PRIOR * assumed] * 2
 
         fits = {}
         for (part, child), node, bone, hinge in zip(
             itertools.pairwise(parts), (upper_node, lower_node), (upper, lower), hinges, strict=True
         ):
-            ours = (self._rest_bone(f"{side}_{child}"), np.cross(along, flexion))
+            ours = (self._rest_bone(f"{side}_{child}"), axes.cross(along, flexion))
             fits[f"{side}_{part}"] = node, axes.matching(ours, (self._mean_in(node, bone), hinge))
         return fits
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpxjax._errors import InputError
-from mpxjax.motion.skeletons.axes import degrees_between, unit
+from mpxjax.motion.skeletons.axes import cross, degrees_between, unit
 from mpxjax.motion.skeletons.rig import Rig
 
 Limb = tuple[int, int, int]
@@ -126,6 +126,6 @@ def _first_is_left(rig: Rig, legs: list[Limb]) -> bool:
         thigh, shank = unit(pose.bone(hip, knee)), unit(pose.bone(knee, ankle))
         foot = unit(pose.bone(ankle, rig.longest_chain(ankle)[-1]))
         # Seen from the left, a knee bends one way and an ankle the other.
-        evidence += ((np.cross(thigh, shank) - np.cross(shank, foot)) * across).sum(1).mean()
+        evidence += ((cross(thigh, shank) - cross(shank, foot)) * across).sum(1).mean()
     hints = [bool(_LEFT_NAME.search(rig.nodes[leg[1]].name)) for leg in legs]
     return evidence + 0.2 * (hints[0] - hints[1]) >= 0

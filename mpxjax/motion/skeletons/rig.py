@@ -67,8 +67,10 @@ class Rig:
     @functools.cached_property
     def bones(self) -> Float[np.ndarray, "node 3"]:
         """Each node's usual place in its parent's frame."""
-        rows = self.channels[self._sample_frames]
-        return np.stack([np.median(self._places(i, rows), axis=0) for i in range(len(self.nodes))])
+        rows, bones = self.channels[self._sample_frames], np.array([n.offset for n in self.nodes])
+        for index in (index for index, node in enumerate(self.nodes) if node.shifts):
+            bones[index] = np.median(self._places(index, rows), axis=0)
+        return bones
 
     @functools.cached_property
     def rest(self) -> RigPose:
