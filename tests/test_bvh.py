@@ -268,6 +268,7 @@ def real_rows():
     return [row for row in rows if row["format"] == "BVH" and not row["file"].startswith("refuse/")]
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("row", real_rows(), ids=lambda row: row["file"])
 def test_real_files_keep_their_limbs_and_stand_on_the_floor(row, model):
@@ -304,6 +305,7 @@ def test_real_files_keep_their_limbs_and_stand_on_the_floor(row, model):
         assert is_level == (row["file"] not in UNEVEN_CAPTURES)
 
 
+@pytest.mark.slow
 @needs_shared
 def test_one_real_file_of_each_family_is_parsed_as_bvhio_does():
     families = {

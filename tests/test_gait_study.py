@@ -71,6 +71,7 @@ def test_a_planted_slope_is_recovered_and_its_interval_covers_it(fewer_draws):
         assert stats.binomtest(np.sum((lows < 150) & (highs > 150)), 60, 0.95, "less").pvalue > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", ["nothing", "uneven spread", "childhood", "ageing", "growing"])
 def test_false_alarms_are_no_commoner_than_stated(cause, fewer_draws, monkeypatch):
     monkeypatch.setattr(regression, "_RESAMPLES", 2)  # No verdict rests on an interval.
@@ -230,6 +231,7 @@ def test_a_participants_table_is_read_however_its_columns_are_spelt(tmp_path):
     assert np.isnan(b.age) and (b.measures, b.persona) == ({"height_m": 1.8}, None)
 
 
+@pytest.mark.slow
 def test_the_command_recovers_a_slope_from_motion(command, tmp_path, monkeypatch):
     optional("matplotlib")
     names = ["grid_h00_g00", "grid_h00_g02", "grid_h01_g06", "grid_h03_g07", "grid_h08_g07"]

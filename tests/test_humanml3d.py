@@ -95,17 +95,23 @@ def test_neither_the_body_nor_the_world_shows(walk):
         )
 
 
-@pytest.mark.parametrize("gait", ["walk", "run"])
-def test_a_round_trip_keeps_the_pose(gait):
+# A walker's elbow here bends mostly off its hinge. Positions cannot show the twist that follows.
+@pytest.mark.parametrize(("gait", "arm_joints_deg"), [("walk", 26), ("run", 9)])
+def test_a_round_trip_keeps_the_pose(gait, arm_joints_deg):
     source = mpxjax.demo_clip(gait)
     features = mpxjax.to_humanml3d(source)
     clip = mpxjax.from_humanml3d(features)
     assert (clip.frames, clip.fps) == (len(features), 20)
     np.testing.assert_allclose(mpxjax.to_humanml3d(clip)[:, :67], features[:-1, :67], atol=0.012)
-    angles = degrees_between(clip.rotations[::2], source.rotations[::3][:48])
-    assert angles[:, [1, 2, 4, 5]].mean() < 3
-    # A walker's elbow here bends mostly off its hinge, which positions cannot show.
-    assert gait == "walk" or angles[:, 16:20].mean() < 12
+    both = clip.rotations[::2], source.rotations[::3][:48]
+    angles = degrees_between(*both)
+    assert angles[:, [1, 2, 4, 5]].mean() < 3 and angles[:, 16:20].mean() < arm_joints_deg
+    ours, theirs = (
+        reference.forward_kinematics(clip.body.rest_joints, rotations, np.zeros((48, 3)))[1]
+        for rotations in both
+    )
+    arm_bones = [joints[:, 18:22] - joints[:, 16:20] for joints in (ours, theirs)]
+    assert np.linalg.norm(np.subtract(*arm_bones), axis=-1).max() < 0.02
 
 
 def test_one_low_frame_does_not_lift_a_decoded_clip(walk):

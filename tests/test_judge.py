@@ -149,6 +149,7 @@ def test_a_touch_is_lost_if_it_moves_to_another_place(body):
     assert series.kept.tolist() == [True, False]
 
 
+@pytest.mark.slow
 def test_depths_and_contacts_agree_with_the_plain_judge(heavy):
     run = mpxjax.demo_clip("run")
     rotations = run.rotations[[4, 15]].copy()
@@ -318,6 +319,7 @@ def test_an_unreadable_pair_is_named_and_skipped(out, command):
     assert (status, printed) == (1, "") and len(read_csv(out / "evaluation.csv")) == 1
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_verdicts(small_out, model):
     stored, jobs = StoredOutput(small_out, model), {"run": [SMALL, "absent"]}
     (alone, refusal), (apart, same) = (evaluation.evaluate(stored, jobs, n) for n in (1, 2))

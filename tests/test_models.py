@@ -17,6 +17,7 @@ def model_file(request, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_joints_and_vertices_match_the_official_package(model_file, walk, tmp_path):
     smplx, torch = optional("smplx"), optional("torch")
     model, rng = mpxjax.load_model(model_file), np.random.default_rng(0)

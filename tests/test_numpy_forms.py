@@ -12,7 +12,9 @@ import reference
 from helpers import remake
 from mpxjax.geometry import mesh
 from mpxjax.io.decimals import decimal_rows
+from mpxjax.io.npz import open_npz
 from mpxjax.motion import kinematics, support
+from mpxjax.motion.skeletons import axes
 
 
 @pytest.mark.parametrize("digits", [-5, 0, 3, 8])
@@ -37,8 +39,8 @@ def test_a_long_bvh_with_still_and_moving_joints_is_its_npz(walk, model, tmp_pat
 
 
 def test_rotations_are_scipys():
-    axes = Rotation.random(60, rng=0).apply([1, 0, 0])
-    vectors = np.vstack([angle * axes for angle in (0, 1e-9, 1, np.pi - 1e-7, 4, 9)])
+    directions = Rotation.random(60, rng=0).apply([1, 0, 0])
+    vectors = np.vstack([angle * directions for angle in (0, 1e-9, 1, np.pi - 1e-7, 4, 9)])
     theirs, y_up = Rotation.from_rotvec(vectors), Rotation.from_euler("x", -90, degrees=True)
     pelvis, hip = kinematics.y_up_quaternions(np.stack([vectors] * 2, 1), np.arange(2)).swapaxes(
         0, 1
@@ -66,3 +68,20 @@ def test_connected_pieces_are_scipys():
     graph = sparse.coo_array((np.ones(300), tuple(edges.T)), shape=[edges.max() + 1] * 2)
     _, expected = sparse.csgraph.connected_components(graph, directed=False)
     assert np.array_equal(np.unique(mesh._pieces(edges), return_inverse=True)[1], expected)
+
+
+def test_the_cross_product_is_numpys():
+    first, second = np.random.default_rng(0).normal(size=(2, 9, 3))
+    for pair in (first, second), (first, second[0]), (first[0], second[0]):
+        assert np.array_equal(axes.cross(*pair), np.cross(*pair))
+
+
+def test_an_npz_is_read_as_numpy_reads_it(tmp_path):
+    grid = np.arange(24.0).reshape(2, 3, 4)
+    arrays = {"c": grid, "fortran": grid.T, "big": grid.astype(">i2"), "empty": grid[:0]}
+    np.savez_compressed(tmp_path / "a.npz", **arrays, text="é", scalar=True)
+    with open_npz(tmp_path / "a.npz", "no {} here") as ours, np.load(tmp_path / "a.npz") as theirs:
+        for key, expected in theirs.items():
+            np.testing.assert_array_equal(ours[key], expected, strict=True)
+        with pytest.raises(mpxjax.InputError, match="no 'poses' here"):
+            ours.numbers("poses")

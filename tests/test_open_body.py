@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from helpers import SHARED
 from smplx_jax import JOINT_NAMES, PARENTS
 
 REPOSITORY = Path(__file__).parents[1]
 ASSET = REPOSITORY / "mpxjax/assets/open_body.npz"
 CALIBRATION = REPOSITORY / "third_party/makehuman/calibration.json"
-PUBLISHED_BODIES = Path(__file__).parents[2] / "shared/reference/published_bodies.csv"
+PUBLISHED_BODIES = SHARED / "reference/published_bodies.csv"
 
 VERTEX_COUNT = 13380
 MIRROR = np.array([-1, 1, 1])
@@ -149,6 +150,7 @@ def test_held_out_bodies_have_their_published_measures(model, held_out):
             assert abs(value - published) < tolerance, (row["name"], column)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("ANNY_WHEEL"), reason="ANNY_WHEEL does not name the wheel")
 def test_baking_again_gives_the_committed_file(model, tmp_path):
     bake = run_bake(os.environ["ANNY_WHEEL"], tmp_path / "body.npz")

@@ -94,6 +94,7 @@ def test_a_take_is_known_on_any_body_whatever_its_folders():
     assert not source & set(selection.takes_of("day1__walk", Labels("bob", carried_by="tall")))
 
 
+@pytest.mark.slow
 def test_cohesion_draws_a_personas_contents_together():
     from flax import nnx
 
@@ -145,6 +146,7 @@ def trained(walk, tmp_path_factory):
     return folder, flags
 
 
+@pytest.mark.slow
 def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, command, tmp_path):
     folder, flags = trained
     assert command(*flags, f"--bodies={BODY},1.72m:64kg", f"--out={tmp_path}/out")[0] == 0
@@ -165,6 +167,7 @@ def test_held_out_clips_and_their_retargeted_versions_are_recognised(trained, co
     assert re.search(r"h172_m064 +6 +100.0% +100.0% +83.3%", printed)
 
 
+@pytest.mark.slow
 def test_the_case_of_a_label_makes_no_other_persona(trained, command, tmp_path):
     folder, (motions, _) = trained
     text, labels = (folder / "labels.csv").read_text(), f"--labels={tmp_path}/t.csv"
@@ -179,6 +182,7 @@ def test_the_case_of_a_label_makes_no_other_persona(trained, command, tmp_path):
     assert "P01 is taken for p01" in errors and "held out: p03." in errors
 
 
+@pytest.mark.slow
 def test_scoring_in_worker_processes_gives_the_same(trained, command, monkeypatch):
     folder, flags = trained
     monkeypatch.setattr("mpxjax.jobs.captures._CLIPS_A_JOB", 1)
@@ -186,6 +190,7 @@ def test_scoring_in_worker_processes_gives_the_same(trained, command, monkeypatc
     assert "100.0% of 6" in command("score", folder / "p.npz", *flags, name="persona")[1]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_holds_plain_arrays_and_a_damaged_one_is_refused(trained, command, tmp_path):
     folder, flags = trained
     arrays = dict(np.load(folder / "p.npz", allow_pickle=False))
@@ -203,6 +208,7 @@ def test_a_checkpoint_holds_plain_arrays_and_a_damaged_one_is_refused(trained, c
         assert status == 2 and message in errors
 
 
+@pytest.mark.slow
 def test_wrong_calls_name_their_cause(trained, command, tmp_path, monkeypatch):
     folder, (motions, labels) = trained
     clip, out = folder / "in/p01_run1.npz", f"--out={tmp_path}/p.npz"

@@ -8,7 +8,7 @@ import reference
 from helpers import SHARED, needs_shared, read_csv
 from mpxjax.cli.main import main
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 
 BODIES = ("grid_h00_g00", "grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
 MOTIONS = SHARED / "motions"
@@ -19,7 +19,7 @@ WALKS = (1, 2, 4)
 def out(request, tmp_path_factory):
     out = tmp_path_factory.mktemp(request.param)
     motions = MOTIONS / "smpl", MOTIONS / "smplx"
-    if request.param == "paper":  # It compiles for each length, so it gets the walks alone.
+    if request.param == "paper":  # It is the slower, so it gets the walks alone.
         motions = [MOTIONS / f"smpl/video_walk_level{level}_filter_amass.npz" for level in WALKS]
     flags = f"--motions={','.join(map(str, motions))}", f"--bodies={','.join(BODIES)}"
     assert main(["retarget", *flags, f"--preset={request.param}", f"--out={out}"]) == 0

@@ -73,6 +73,7 @@ def test_the_report_holds_every_section_with_names_as_text(small_out, command, t
     assert page.rows[8][0].endswith("<b>cut.npz") and "truncated" in page.rows[8][1]
 
 
+@pytest.mark.slow
 def test_a_pairs_residuals_run_from_the_copy_to_the_result(walk, model, command, tmp_path):
     optional("matplotlib")
     clip, out = remake(walk, slice(40)), tmp_path / "out"

@@ -95,6 +95,7 @@ def get(viewer, route, **headers):
         return response.status, json.loads(response.read())
 
 
+@pytest.mark.slow
 def test_the_picture_follows_the_frame_the_clip_and_the_bodies(page, viewer):
     page.goto(viewer.url)
     first = picture(page)
@@ -118,6 +119,7 @@ def test_the_picture_follows_the_frame_the_clip_and_the_bodies(page, viewer):
     assert page.locator("#bodies button").all_inner_texts() == [SMALL]
 
 
+@pytest.mark.slow
 def test_the_offline_page_plays_without_the_network(page, out, tmp_path, command):
     files = {MARKUP_CLIP: tmp_path / "walk.html", "run": tmp_path / "run.html"}
     for clip, file in files.items():
@@ -163,6 +165,7 @@ def test_the_offline_page_plays_without_the_network(page, out, tmp_path, command
     assert fetched == {file.as_uri() for file in files.values()}
 
 
+@pytest.mark.slow
 def test_the_list_sorts_pages_and_tells_of_a_missing_clip(page, viewer, out):
     rows = read_csv(out / "manifest.csv")
     measured = [(float(r["pen_max"]), r["clip"].lstrip("'")) for r in rows if r["pen_max"]]
@@ -198,6 +201,7 @@ def test_rows_without_figures_come_last(viewer, descending):
     assert empty == list(range(len(last["rows"])))[-SYNTHETIC_ROWS // 10 - on_own_body :]
 
 
+@pytest.mark.slow
 def test_names_are_text_in_a_notebook(page, out, model):
     (result,) = StoredOutput(out, model).results("run", [LARGE])
     named = {field: getattr(result, field).replace(name=MARKUP) for field in ("clip", "body")}
