@@ -76,6 +76,12 @@ def test_the_cross_product_is_numpys():
         assert np.array_equal(axes.cross(*pair), np.cross(*pair))
 
 
+def test_a_swing_reaches_even_the_opposite_direction():
+    starts = axes.unit(np.random.default_rng(0).normal(size=(9, 3)))
+    for ends in starts, -starts, starts[::-1]:
+        assert np.allclose((axes.swing(starts, ends) @ starts[..., None])[..., 0], ends)
+
+
 def test_an_npz_is_read_as_numpy_reads_it(tmp_path):
     grid = np.arange(24.0).reshape(2, 3, 4)
     arrays = {"c": grid, "fortran": grid.T, "big": grid.astype(">i2"), "empty": grid[:0]}

@@ -1,7 +1,6 @@
 """Builds the signed-distance grid of a capped piece of skin, on the host."""
 
 import numpy as np
-import scipy
 from jaxtyping import Bool, Float, Int
 
 from mpxjax.geometry.mesh import Triangles
@@ -65,6 +64,8 @@ def _nearest_triangle(
     points: Points, triangles: Triangles
 ) -> tuple[Float[np.ndarray, "point"], Int[np.ndarray, "point"]]:
     """The exact distance to the triangle that holds the nearest of many surface samples."""
+    from scipy.spatial import KDTree  # Cached bodies need no SciPy.
+
     areas = np.linalg.norm(_normals(triangles), axis=1) / 2
     gap = np.sqrt(areas.sum() / _SAMPLES_PER_SKIN)
     longest = np.linalg.norm(triangles - np.roll(triangles, 1, axis=1), axis=2).max(1)
@@ -76,7 +77,7 @@ def _nearest_triangle(
     apex, left, right = triangles[face].transpose(1, 0, 2)
     samples = apex + outward * (left + across * (right - left) - apex)
 
-    tree = scipy.spatial.KDTree(samples, leafsize=32, compact_nodes=False, balanced_tree=False)
+    tree = KDTree(samples, leafsize=32, compact_nodes=False, balanced_tree=False)
     nearest = face[tree.query(points)[1]]
     return _distance_to_triangles(points, triangles[nearest]), nearest
 
