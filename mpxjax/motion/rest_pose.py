@@ -4,6 +4,8 @@ The two models have the same body joints, but at rest their limbs point differen
 arms hang some 13° lower. The same rotations would press its hands into its thighs.
 """
 
+import dataclasses
+
 import numpy as np
 
 from mpxjax.body import anatomy
@@ -30,8 +32,8 @@ SMPL_LIMBS = {
 
 
 def limbs_of(joints: RestJoints) -> dict[str, np.ndarray]:
-    ends = {name: anatomy.joint(name) for name in SMPL_LIMBS}
-    return {name: joints[end] - joints[PARENTS[end]] for name, end in ends.items()}
+    bones = anatomy.bones(joints)
+    return {name: bones[anatomy.joint(name)] for name in SMPL_LIMBS}
 
 
 def from_other_rest_pose(
@@ -43,13 +45,13 @@ def from_other_rest_pose(
     """
     theirs = SMPL_LIMBS if their_joints is None else limbs_of(their_joints)
     swings = np.tile(np.eye(3), (anatomy.BODY_JOINTS, 1, 1))
-    for name, bone in limbs_of(joints).items():
-        swings[PARENTS[anatomy.joint(name)]] = swing(bone, np.asarray(theirs[name]))
+    uppers = [PARENTS[anatomy.joint(name)] for name in SMPL_LIMBS]
+    swings[uppers] = swing(np.array([*limbs_of(joints).values()]), np.array([*theirs.values()]))
     undo_parents = swings[np.maximum(PARENTS[: anatomy.BODY_JOINTS], 0)].swapaxes(1, 2)
     changed = np.flatnonzero((swings != undo_parents).any((1, 2)))
 
-    moving = motion.without_t_pose()
-    rotations = moving.rotations.copy()
-    local = to_matrices(rotations[:, changed])
-    rotations[:, changed] = to_vectors(undo_parents[changed] @ local @ swings[changed])
-    return motion.with_frames(rotations, moving.root, motion.fps)
+    rotations = motion.rotations.copy()
+    moving = rotations[motion.t_poses :]
+    local = to_matrices(moving[:, changed])
+    moving[:, changed] = to_vectors(undo_parents[changed] @ local @ swings[changed])
+    return dataclasses.replace(motion, rotations=rotations)

@@ -47,15 +47,15 @@ class RigPose:
     def length(self, start: int, end: int) -> float:
         return float(np.median(np.linalg.norm(self.bone(start, end), axis=1)))
 
-    def in_frame_of(self, node: int, vectors: Vectors) -> Vectors:
-        return np.einsum("tab,ta->tb", self.orientations[node], vectors)
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rig:
     nodes: tuple[Node, ...]
     channels: Float[np.ndarray, "frame column"]
     """Angles are in degrees."""
+    stated_frames: int
+    """What the header says, which may differ from the number of rows."""
+    frame_time_s: float
 
     @functools.cached_property
     def children(self) -> tuple[list[int], ...]:
@@ -67,8 +67,10 @@ class Rig:
     @functools.cached_property
     def bones(self) -> Float[np.ndarray, "node 3"]:
         """Each node's usual place in its parent's frame."""
-        rows = self.channels[self._sample_frames]
-        return np.stack([np.median(self._places(i, rows), axis=0) for i in range(len(self.nodes))])
+        rows, bones = self.channels[self._sample_frames], np.array([n.offset for n in self.nodes])
+        for index in (index for index, node in enumerate(self.nodes) if node.shifts):
+            bones[index] = np.median(self._places(index, rows), axis=0)
+        return bones
 
     @functools.cached_property
     def rest(self) -> RigPose:
