@@ -1,8 +1,11 @@
 """Streaming tiles to cores and devices, keeping programs, and lowering for absent accelerators."""
 
 import itertools
+import os
 import re
 import shutil
+import subprocess
+import sys
 import threading
 
 import jax
@@ -181,3 +184,18 @@ def test_a_program_is_kept_repaired_and_found_in_a_moved_cache(tmp_path, monkeyp
     assert [traces_after_a_new_process("there") for _ in range(2)] == [2, 2]
     (tmp_path / "unwritable").touch()
     assert traces_after_a_new_process("unwritable") == 3
+
+
+@pytest.mark.slow
+def test_programs_are_stored_whole_beside_jaxs_own_cache(tmp_path):
+    script = """
+import jax, numpy as np
+from mpxjax.runtime.programs import compiled
+values = np.float32([3, 1, 2])
+assert compiled("sort", jax.numpy.argsort, [values], jax.devices()[:1])(values).tolist() == [1, 2, 0]
+"""
+    settings = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax")}
+    settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    for cache in "first", "second", "second":
+        environment = os.environ | settings | {"MPXJAX_CACHE": str(tmp_path / cache)}
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)

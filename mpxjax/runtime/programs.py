@@ -11,6 +11,7 @@ import os
 import pickle
 import platform
 import threading
+import uuid
 from collections.abc import Callable, Hashable, Sequence
 from importlib import metadata
 from typing import Any
@@ -66,6 +67,9 @@ def _load_or_compile(
                 code, inputs, outputs, devices[0].client, devices
             )
     options = _cpu_options(devices[0]) if devices[0].platform == "cpu" else {}
+    # A new name keeps JAX's cache from answering: what that loads cannot be stored again whole.
+    function = functools.partial(function)
+    vars(function)["__name__"] = f"stage_{uuid.uuid4().hex}"
     with jax.enable_x64(False):
         program = jax.jit(function).lower(*arguments).compile(options)
     # Neither a read-only or full cache, nor a program that cannot be stored, stops the work.

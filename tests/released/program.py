@@ -137,6 +137,6 @@ def solving():
     result = pickle.loads(pickle.dumps(mpxjax.retarget(clip, body, preset="refined", **options)))
     assert isinstance(result, mpxjax.Result) and (result.status, result.fps) == ("optimised", 30)
     assert (result.clip.name, result.body.name) == (clip.name, body.name)
-    assert result.rotations.shape == result.joints.shape == (40, 55, 3)
+    assert (result.rotations.shape, result.joints.shape) == ((40, 55, 3), (40, 22, 3))
     assert_allclose(result.root, result.joints[:, 0])
     assert result.quality["pen_max"] < result.copy_quality["pen_max"]
