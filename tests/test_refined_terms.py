@@ -41,8 +41,7 @@ def exact(problem, motion):
 
 def test_each_term_matches_its_formula(clip, heavy, motion, exact):
     expected = refined_reference.terms(clip, heavy, *motion)
-    assert expected.pop("resting") == exact["resting"] == 0
-    assert set(expected) == set(energy.REFINED) - {"limits", "resting"}
+    assert set(expected) == set(energy.REFINED) - {"limits"}
     assert min(expected.values()) > 1e-2
     assert {name: exact[name] for name in expected} == pytest.approx(expected, rel=2e-3)
 

@@ -81,7 +81,9 @@ def test_the_preconditioner_is_the_curvature_where_residuals_vanish(walk):
     blocks, curvature = jax.device_get(both(tile))
     assert np.linalg.cond(curvature) > 1e3
     for block in blocks:
-        assert np.allclose(np.linalg.eigvals(np.linalg.solve(block, curvature)), 1, atol=0.02)
+        # The two parts of lean are separate springs, which bends one pair of directions.
+        errors = np.sort(np.abs(np.linalg.eigvals(np.linalg.solve(block, curvature)) - 1))
+        assert errors[-1] < 0.25 and errors[-3] < 0.01
 
 
 def test_settling_takes_out_a_tremor_with_the_legs_alone(walk, heavy):

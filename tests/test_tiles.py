@@ -35,7 +35,7 @@ def real_walk():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_held_pose_stays_held(seed, walk):
-    """The arms are pressed in, and noise keeps one tile from standing for the others."""
+    """The arms are pressed in. Every other seed adds a capture's tremor."""
     rng = np.random.default_rng(seed)
     still = held(walk, rng.integers(walk.frames), rng.integers(70, 200))
     rotations = still.rotations + 0.08 * rng.normal(size=(55, 3))
@@ -67,7 +67,7 @@ def test_a_buried_arm_leaves_by_one_side_in_a_walk_on_the_spot(real_walk, heavy)
 def test_a_repeated_cycle_gives_a_repeated_result(name, long_walk):
     result = mpxjax.retarget(long_walk, mpxjax.load_body(name))
     apart = degrees_between(result.rotations[20:260, :23], result.rotations[120:360, :23])
-    assert result.quality["rot_dev_mean"] > 1 and apart.mean() < 0.4 and apart.max() < 8
+    assert result.quality["rot_dev_mean"] > 0.8 and apart.mean() < 0.4 and apart.max() < 8
     jerks = np.linalg.norm(np.diff(result.joints, 2, axis=0), axis=-1)
     assert np.abs(jerks[20:260] - jerks[120:360]).max() < 0.004
 

@@ -22,7 +22,7 @@ _OVERLAP = 3
 _STEP = SPANS - _OVERLAP
 _LEVER_CM = 30.0
 """A turn counts as far as it moves a point at this distance."""
-_SAME_POSE_CM, _STILL_CM = 1.5, 0.01
+_SAME_POSE_CM = 1.5
 
 Unknowns = Float[Values, "*tile control unknown"]
 """Each joint's δ in radians, then ρ in metres. That is along the clip's first heading, because
@@ -95,15 +95,20 @@ class Tiling:
         )
 
     def originals(self, tiles: Tile) -> Int[Values, "tile"]:
-        """For each tile, the first of the stretch in which the pose has not changed at all.
+        """For each tile, the first of those that hold its pose without a break, or else itself.
 
-        Only that one needs a descent. Two would differ by rounding, and a descent can magnify it.
+        Only that one needs a descent. Two would start a hair apart, and a descent can magnify that.
         """
         poses = _poses_cm(tiles.problem)
         xp = namespace(poses)
-        is_still = xp.ptp(poses, axis=2).max(1) < _STILL_CM
-        index = xp.arange(len(poses))
-        return xp.maximum.accumulate(xp.where(is_still & xp.roll(is_still, 1), 0, index))
+
+        def holds_pose_of(other: Values) -> Bool[Values, "tile"]:
+            return ((poses - poses[other, :, :1]) ** 2).sum(1).max(1) < (_SAME_POSE_CM / 2) ** 2
+
+        own = xp.arange(len(poses))
+        is_still = holds_pose_of(own)
+        first = xp.maximum.accumulate(xp.where(is_still & xp.roll(is_still, 1), 0, own))
+        return xp.where(holds_pose_of(first), first, own)
 
     def join(self, controls: Unknowns) -> Float[Values, "unknown frame"]:
         """Fades from each tile's control points to the next one's, and samples the whole spline."""
