@@ -82,7 +82,7 @@ def find_locations(root: Path) -> dict[tuple[str, str], Location]:
             location
             for kind in layout.FORMATS
             for path in _children(layout.format_folder(root, kind))
-            for location in _shelves_at(path, [kind])
+            for location in _locations_at(path, [kind])
         ]
     else:
         found = _holding_results(_children(root)) or _holding_results([root])
@@ -91,18 +91,25 @@ def find_locations(root: Path) -> dict[tuple[str, str], Location]:
 
 
 def _holding_results(paths: list[Path]) -> list[Location]:
-    holding = []
-    for location in (location for path in paths for location in _shelves_at(path, layout.READABLE)):
-        with about(location.path):
-            holding += [location] * bool(location.body != "shapes" and location.clips())
-    return holding
+    found = (location for path in paths for location in _locations_at(path, layout.READABLE))
+    return [location for location in found if location.body != "shapes" and _has_results(location)]
+
+
+def _has_results(location: Location) -> bool:
+    with about(location.path):
+        clips = list(location.clips())
+        if clips and location.kind == "h5" and location.path.is_dir():
+            # `save` names the groups for the result, whatever the file and its folder are called.
+            file = location.path / layout.result_name(clips[0], "h5")
+            return clips[0] in hdf5.clips_in(file, location.body)
+    return bool(clips)
 
 
 def _children(folder: Path) -> list[Path]:
     return [folder / name for name in visible_names(folder)]
 
 
-def _shelves_at(path: Path, kinds: Collection[str]) -> Iterator[Location]:
+def _locations_at(path: Path, kinds: Collection[str]) -> Iterator[Location]:
     for kind in kinds:
         if path.is_dir():
             yield Location(path, path.name, kind)
