@@ -181,7 +181,7 @@ class _Worker:
     """Keeps its compiled programs and its bodies from one parcel to the next."""
 
     def start(self, job: Job, hardware: Hardware) -> _Answer:
-        if job.recorder.config.method_version != METHOD_VERSION:
+        if job.method_version != METHOD_VERSION:
             raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
         job.recorder.check_folder()
         self._job, self._runner = job, start_runner(hardware)

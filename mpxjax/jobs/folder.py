@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from mpxjax._errors import InputError, Refusal
+from mpxjax._version import METHOD_VERSION
 from mpxjax.body.model import SAME_BETAS
 from mpxjax.io import exports, ownership
 from mpxjax.io.bodies import Target
@@ -45,12 +46,17 @@ class OutputFolder:
         reading: Reading,
         overwrite: bool,
     ) -> None:
-        self._path, self._config, self._overwrite = path, config, overwrite
+        self._path, self._overwrite = path, overwrite
         self._entries, self._targets, self._reading = entries, targets, reading
+        self._order = Order(
+            {target.name: target.place for target in targets},
+            {entry.name: entry.origin.place for entry in entries},
+        )
         self._check_tables_are_ours()
         self._found = RunConfig.read(path)
         if self._found and self._found.packed:
             raise InputError(f"{path} is a release. Choose another --out.")
+        self._config = config = self._continuing(config)
         self.difference = self._found.difference(config) if self._found else ""
         """What the results that this job replaces were made with; empty if it replaces none."""
         if self.difference:
@@ -111,6 +117,13 @@ class OutputFolder:
         if self.difference or not self._found:
             layout.journal_folder(self._path).mkdir(parents=True, exist_ok=True)
             self._config.write(self._path)
+        elif plan.pairs and self._found != (mixed := self._found.mixed()):
+            mixed.write(self._path)
+        if plan.pairs and (first := self._config.method_version) != METHOD_VERSION:
+            _log.warning(
+                "%s keeps its pairs of method version %d. The new ones are of version %d.",
+                *(self._path, first, METHOD_VERSION),
+            )
         self._remove_drafts(plan)
         known, new = self._journal.bodies, self._new_bodies
         versions = {
@@ -136,10 +149,8 @@ class OutputFolder:
             recorder.clear_refusal(target.place)
         for row in self._moved:
             recorder.writer.put("sources", row)
-        bodies = {target.name: target.place for target in self._targets}
-        order = Order(bodies, {entry.name: entry.origin.place for entry in self._entries})
-        if order != self._journal.order:
-            recorder.writer.put_order(order)
+        if self._order != self._journal.order:
+            recorder.writer.put_order(self._order)
         return recorder
 
     def lapsed_refusals(self, given: Iterable[str], refusals: Iterable[Refusal]) -> list[str]:
@@ -149,7 +160,7 @@ class OutputFolder:
         """
         roots = [os.path.realpath(user_path(item)) for item in given]
         within = tuple(root + after for root in roots for after in (os.sep, ", line "))
-        met = {entry.origin.place for entry in self._entries} | {each.place for each in refusals}
+        met = {*self._order.clips.values(), *(each.place for each in refusals)}
         return [
             place
             for place in self._journal.refused.keys() - met
@@ -160,6 +171,22 @@ class OutputFolder:
         current = RunConfig.read(self._path)
         if current and current.key == self._config.key:
             self._journal.write_tables()
+
+    def _continuing(self, config: RunConfig) -> RunConfig:
+        """A folder of an older method keeps its key, and so its pairs, unless all are replaced."""
+        found = self._found
+        if not found or found.method_version >= config.method_version:
+            return config
+        continued = dataclasses.replace(config, method_version=found.method_version)
+        if not self._overwrite:
+            return continued
+        is_all_redone = all(
+            self._is_in_job(*pair) for pair in Journal(self._path, found.key).pairs()
+        )
+        return config if is_all_redone or found.difference(continued) else continued
+
+    def _is_in_job(self, body: str, clip: str) -> bool:
+        return body in self._order.bodies and clip in self._order.clips
 
     def _check_tables_are_ours(self) -> None:
         """They are rewritten from the journal, and a release or a user's own folder has none."""
@@ -264,18 +291,17 @@ class OutputFolder:
         if not (self._old and self._found):
             return
         ours = set(plan.names())
-        clips, bodies = ({each.name for each in part} for part in (self._entries, self._targets))
         for (body, clip), kind in itertools.product(self._old.pairs(), self._found.formats):
-            is_in_job = body in bodies and clip in clips and kind in self._config.formats
+            is_in_job = self._is_in_job(body, clip) and kind in self._config.formats
             if (body, clip) in ours or not is_in_job:
                 yield (body, clip), kind
 
     def _old_inputs(self) -> Iterator[tuple[Path, ownership.Mark]]:
         """The shapes and sources to delete."""
         if self._old:
-            for body in self._old.bodies.keys() - {target.name for target in self._targets}:
+            for body in self._old.bodies.keys() - self._order.bodies.keys():
                 yield layout.shape_path(self._path, body), MARKS["shape"]
-            for clip in self._old.sources.keys() - {entry.name for entry in self._entries}:
+            for clip in self._old.sources.keys() - self._order.clips.keys():
                 yield layout.source_path(self._path, clip), MARKS["source"]
 
     def _remove_drafts(self, plan: Plan) -> None:

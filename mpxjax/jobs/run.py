@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
 from mpxjax._errors import InputError, Refusal
+from mpxjax._version import METHOD_VERSION
 from mpxjax.body.body import Body
 from mpxjax.io.reading import Reading
 from mpxjax.jobs.method import Method
@@ -26,6 +27,8 @@ class Job:
     reading: Reading
     method: Method
     recorder: Recorder
+    method_version: int = METHOD_VERSION
+    """The driver's, which may be later than the folder's."""
 
     def refuse(self, refusal: Refusal, frames: int = 0) -> "Event":
         self.recorder.add_refusal(refusal)

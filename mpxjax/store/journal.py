@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from mpxjax._version import METHOD_VERSION
 from mpxjax.io.tables import line_of, write_lines, write_table
 from mpxjax.store import layout
 from mpxjax.store.manifest import COLUMNS, TableRow
@@ -35,7 +36,7 @@ class JournalWriter:
     def __init__(self, out: Path, key: str, after_ns: int = 0) -> None:
         """`after_ns` puts these rows after those already read, even if this clock is behind."""
         self._path = _new_path(out, key, ".jsonl")
-        self._latest_ns, self._lock = after_ns, threading.Lock()
+        self._latest_ns, self._lock, self._has_results = after_ns, threading.Lock(), False
 
     def put(self, table: str, row: TableRow) -> None:
         """Adds a row, or replaces the one with the same key. A row of its key alone removes it."""
@@ -44,6 +45,9 @@ class JournalWriter:
     def put_result(self, row: TableRow, source_version: str, body_version: str) -> None:
         """The row goes in as its line of the manifest, so that no later run formats it again."""
         line = line_of(COLUMNS["manifest"], row)
+        if not self._has_results:
+            self._append("method", METHOD_VERSION)
+            self._has_results = True
         self._append("manifest", row["body"], row["clip"], source_version, body_version, line)
 
     def put_order(self, order: Order) -> None:
@@ -146,7 +150,7 @@ class Journal:
                         self._take_result(time_ns, *fields)
                     elif table == "order":
                         self._take_order(time_ns, *fields)
-                    else:
+                    elif table in _KEY_COLUMNS:
                         self._take(time_ns, table, *fields)
                 except (ValueError, KeyError, TypeError):
                     continue  # The line is still being written, or was cut.

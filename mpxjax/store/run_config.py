@@ -20,26 +20,29 @@ class RunConfig:
     format_version: int
     product_version: str
     method_version: int
+    """That of the run that started the folder."""
     body_model: dict[str, str]
     settings: dict[str, Any]
     packed: bool
     """Whether the folder is a release."""
+    later_method_versions: list[int]
+    """Those of the runs that have added pairs since."""
 
     @classmethod
     def of(cls, model: BodyModel, settings: dict[str, Any]) -> Self:
         named = {"name": model.name, "digest": model.digest}
         as_stored = json.loads(json.dumps(settings))  # A tuple is not equal to its list.
-        return cls(FORMAT_VERSION, VERSION, METHOD_VERSION, named, as_stored, packed=False)
+        return cls(FORMAT_VERSION, VERSION, METHOD_VERSION, named, as_stored, False, [])
 
     @classmethod
     def read(cls, root: Path) -> Self | None:
         """None if the folder has no `run.json`."""
         path = layout.run_path(root)
         try:
-            stored = json.loads(path.read_bytes())
+            stored = {"later_method_versions": []} | json.loads(path.read_bytes())
             if stored["format_version"] <= FORMAT_VERSION:
                 config = cls(*(stored[field.name] for field in dataclasses.fields(cls)))
-                _ = config.key, config.formats, config.body_model["name"]
+                _ = config.key, config.formats, config.body_model["name"], config.mixed()
                 return config
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -47,6 +50,11 @@ class RunConfig:
             raise InputError(f"{path} is damaged or not ours. Choose another folder.") from None
         version = stored["format_version"]
         raise InputError(f"{root}: its format version {version} is newer. Upgrade mpxjax.")
+
+    def mixed(self) -> Self:
+        """This folder's config once today's method has added to it."""
+        later = {*self.later_method_versions, METHOD_VERSION} - {self.method_version}
+        return dataclasses.replace(self, later_method_versions=sorted(later))
 
     def write(self, root: Path) -> None:
         write_text(layout.run_path(root), json.dumps(dataclasses.asdict(self), indent=2) + "\n")
