@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 
+import fake_solve
 import jobs
 import mpxjax
 from helpers import LARGE, MARKUP_CLIP, SMALL, remake, with_t_pose, write_amass
@@ -95,6 +96,12 @@ def command(capsys):
     return run
 
 
+@pytest.fixture
+def no_solve():
+    with fake_solve.in_place():
+        yield
+
+
 @pytest.fixture(scope="session")
 def job(tmp_path_factory):
     return jobs.write_job(tmp_path_factory.mktemp("job"))
@@ -102,9 +109,10 @@ def job(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def one_run(job, tmp_path_factory):
-    """The job, done by one undisturbed run. Copy it before changing it."""
+    """The job, done by one undisturbed run of `fake_solve`. Copy it before changing it."""
     out = tmp_path_factory.mktemp("one_run")
-    assert main(["retarget", *job, f"--out={out}"]) == 0
+    with fake_solve.in_place():
+        assert main(["retarget", *job, f"--out={out}"]) == 0
     return out
 
 

@@ -5,16 +5,14 @@ import importlib
 import os
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 import mpxjax
-from mpxjax.runtime.programs import cached_trace
-from mpxjax.solve.engine import retarget_pairs
-from mpxjax.solve.method import choose_method
-from mpxjax.solve.runner import Runner
+from mpxjax.jobs.method import choose_method
+from mpxjax.jobs.retargeting import retarget_pairs
+from mpxjax.runtime.devices import shared_runner
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -37,10 +35,10 @@ def optional(module):
 
 def solve(pairs, preset="refined", weights=None, solver=None, runner=None):
     """Results in the order of the pairs, from the programs that the command uses too."""
-    runner = runner or Runner((jax.devices()[0],), 2, cached_trace)
-    results = list(retarget_pairs(pairs, choose_method(preset, weights, solver), runner))
-    assert len(results) == len(pairs)
-    return [next(r for r in results if r.clip is clip and r.body is body) for clip, body in pairs]
+    method = choose_method(preset, weights, solver)
+    results = list(retarget_pairs(pairs, method, runner or shared_runner()))
+    assert [(id(r.clip), id(r.body)) for r in results] == [(id(c), id(b)) for c, b in pairs]
+    return results
 
 
 def remake(clip, frames=slice(None), *, rotations=None, root=None):

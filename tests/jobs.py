@@ -1,5 +1,6 @@
 """A small job of several clips and bodies, and ways to run it and to compare its outputs."""
 
+import os
 import subprocess
 import sys
 import time
@@ -14,6 +15,9 @@ BODIES += ["grid_h08_g07", "grid_h09_g00", "1.72m:64kg"]
 CLIPS = {"p01_calm_fw": ("walk", 0, 40), "p01_calm_fr": ("run", 0, 45)}
 CLIPS |= {"p02_glad_fw": ("walk", 20, 56), "p02_glad_fr": ("run", 9, 39), "odd": ("walk", 7, 30)}
 PAIRS = len(BODIES) * len(CLIPS)
+# What made the folder that the fixture `released` holds.
+RELEASED_JOB = "--motions=clips", "--bodies=1.72m:64kg,grid_h08_g07", "--out=out"
+RELEASED_JOB += ("--formats=npz,bvh,h5,humanml3d",)
 
 
 def write_job(folder):
@@ -23,10 +27,10 @@ def write_job(folder):
     return f"--motions={folder}", f"--bodies={','.join(BODIES)}", "--formats=npz,bvh,h5"
 
 
-def launch(*flags, **options):
-    arguments = [sys.executable, ROOT / "bin/retarget_all.py", *flags]
+def launch(*flags, script="tests/fake_solve.py", pair_seconds=0, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(arguments, **pipes, **options)
+    env = os.environ | {"PAIR_SECONDS": str(pair_seconds)}
+    return subprocess.Popen([sys.executable, ROOT / script, *flags], env=env, **pipes, **options)
 
 
 def finish(process, status=0):
@@ -54,7 +58,7 @@ def journalled(out):
 
 
 def assert_same_dataset(out, reference):
-    """On one kind of device, how the work was divided changes no bit."""
+    """On a CPU, how the work was divided changes no bit."""
     for table in ("manifest.csv", "bodies.csv", "refused.csv", "run.json"):
         assert (out / table).read_text() == (reference / table).read_text()
     assert results_in(out).keys() == results_in(reference).keys()

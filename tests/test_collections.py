@@ -16,6 +16,8 @@ from mpxjax.motion.result import is_own_body
 
 LABELS = "file,performer,style\np/walk.npz,ann,calm\nq/walk.npz,bob,\n"
 
+pytestmark = pytest.mark.usefixtures("no_solve")
+
 
 @pytest.fixture(scope="module")
 def short(walk):

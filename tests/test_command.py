@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import mpxjax
 from helpers import ROOT, read_csv, remake, write_amass
+from mpxjax.jobs import retargeting
 from mpxjax.jobs.inputs import clip_name
 from mpxjax.jobs.shards import Shard
 
@@ -34,8 +36,10 @@ def demo(tmp_path_factory):
 
 def test_the_demo_reports_what_it_does(demo):
     _, run = demo
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     assert (
-        "2 x CPU core" in run.stderr.splitlines()[0] and "open_body" in run.stderr.splitlines()[0]
+        f"{cores} x CPU core" in run.stderr.splitlines()[0]
+        and "open_body" in run.stderr.splitlines()[0]
     )
     assert "frames/s" in run.stderr and "left" in run.stderr
     assert "8 optimised" in run.stdout and "deepest penetration" in run.stdout
@@ -113,6 +117,7 @@ def test_our_own_output_is_valid_input(demo, command, tmp_path):
         assert all(np.array_equal(before[key], after[key]) for key in before)
 
 
+@pytest.mark.usefixtures("no_solve")
 def test_bad_files_get_one_line_each_and_the_others_finish(short, command, tmp_path):
     motions, out = tmp_path / "in", tmp_path / "in/out"
     good = write_amass(motions / "p02/p02_angry_fw.npz", short)
@@ -185,6 +190,9 @@ def test_frame_rate_flags(flag, frames, fps, short, command, tmp_path):
         ("--platform=gpu", "finds no gpu"),
         ("--platform=tpu", "finds no tpu"),
         ("--devices=0", "1 to 1024"),
+        ("--batch=0", "1 to 65536 tiles"),
+        ("--batch=65537", "1 to 65536 tiles"),
+        ("--batch=many", "batch"),
         ("--ray=local", "running cluster"),
         ("--mesh=four", "such as 2x4"),
         ("--mesh=2x2 --devices=3", "not 3 devices"),
@@ -203,6 +211,15 @@ def test_a_wrong_call_exits_2_and_writes_nothing(
     status, _, errors = command(*arguments.split())
     assert status == 2 and message in errors.splitlines()[-1]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("no_solve")
+def test_mesh_and_batch_reach_the_devices(command, tmp_path, monkeypatch):
+    runners = []
+    monkeypatch.setattr(retargeting, "studied", lambda clip, _, on: runners.append(on) or clip)
+    flags = "--bodies=grid_h08_g07", "--mesh=1x2", "--batch=3", f"--out={tmp_path}"
+    status, _, errors = command(*flags)
+    assert status == 0 and "on 2 x cpu" in errors and runners[0].batch == 3
 
 
 def test_a_clash_of_names_is_refused_before_work(short, command, tmp_path):

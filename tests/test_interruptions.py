@@ -25,7 +25,10 @@ from jobs import (
 from mpxjax.store.journal import Journal
 from mpxjax.store.run_config import RunConfig
 
+pytestmark = pytest.mark.usefixtures("no_solve")
 
+
+@pytest.mark.slow
 def test_three_shards_at_once(job, one_run, tmp_path):
     shards = [launch(*job, f"--out={tmp_path}", f"--shard={index}/3") for index in range(3)]
     counts = [int(finish(shard)[0].split()[0]) for shard in shards]
@@ -33,11 +36,12 @@ def test_three_shards_at_once(job, one_run, tmp_path):
     assert_same_dataset(tmp_path, one_run)
 
 
+@pytest.mark.slow
 def test_ten_kills_at_random_moments(job, one_run, command, tmp_path):
     chance = random.Random(7)
     for kill in range(10):
         done, files = journalled(tmp_path), results_in(tmp_path)
-        process = launch(*job, f"--out={tmp_path}", "--devices=1")
+        process = launch(*job, f"--out={tmp_path}", "--devices=1", pair_seconds=0.1)
         # Solving takes far longer than writing, so half of the kills are aimed at the writing.
         is_due = (
             (lambda files=files: results_in(tmp_path) != files)
@@ -65,7 +69,7 @@ def test_ten_kills_at_random_moments(job, one_run, command, tmp_path):
 def test_a_signal_leaves_a_true_manifest(number, status, job, one_run, command, tmp_path):
     # A shell starts its background jobs with Ctrl-C ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    process = launch(*job, f"--out={tmp_path}", "--devices=1")
+    process = launch(*job, f"--out={tmp_path}", "--devices=1", pair_seconds=0.1)
     signal.signal(signal.SIGINT, before)
     wait_until(lambda: journalled(tmp_path) >= 2, process)
     process.send_signal(number)
@@ -105,8 +109,12 @@ def test_a_write_that_the_system_cuts_short_leaves_nothing(ending, walk, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-def test_a_mesh_of_four_devices_with_counts_that_do_not_divide(job, one_run, tmp_path):
-    logged = finish(launch(*job, f"--out={tmp_path}", "--platform=cpu", "--mesh=2x2"))[1]
-    assert "4 x cpu (clips x bodies: 2x2)" in logged.splitlines()[0]
-    assert sum(row["status"] == "optimised" for row in read_csv(tmp_path / "manifest.csv")) % 4
-    assert_like_dataset(tmp_path, one_run)
+@pytest.mark.slow
+def test_a_mesh_of_four_devices_with_counts_that_do_not_divide(job, tmp_path):
+    flags, real = ("--platform=cpu", "--mesh=2x2"), "bin/retarget_all.py"
+    logged = finish(launch(*job, f"--out={tmp_path}/mesh", *flags, script=real))[1]
+    assert "on 4 x cpu" in logged.splitlines()[0]
+    finish(launch(*job, f"--out={tmp_path}/cores", script=real))
+    rows = read_csv(tmp_path / "mesh/manifest.csv")
+    assert sum(row["status"] == "optimised" for row in rows) % 4
+    assert_like_dataset(tmp_path / "mesh", tmp_path / "cores")

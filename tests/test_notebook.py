@@ -1,3 +1,5 @@
+import pytest
+
 from helpers import ROOT, optional
 
 # Stands for Colab's own package, and for a pip that must not touch this environment.
@@ -22,6 +24,7 @@ def execute(folder, changes=()):
     return "".join(output.get("text", "") for output in outputs), pages
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_then_resumes_as_on_colab(tmp_path, monkeypatch):
     printed, (page,) = execute(tmp_path)
     assert "4 optimised" in printed and "Faults: 0" in printed and "(60, 165)" in printed

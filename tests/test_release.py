@@ -26,6 +26,8 @@ NPZ, BVH, H5 = (
     for folder, ending in (("smpl", "npz"), ("bvh", "bvh"), ("h5", "h5"))
 )
 
+pytestmark = pytest.mark.usefixtures("no_solve")
+
 
 @pytest.fixture(scope="module")
 def release(one_run, tmp_path_factory):

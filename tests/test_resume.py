@@ -1,26 +1,31 @@
 """What a run does with a folder that already holds results."""
 
+import collections
 import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mpxjax
-from helpers import ROOT, read_csv, remake, with_t_pose, write_amass
-from jobs import BODIES, CLIPS, PAIRS, assert_same_dataset, results_in
+from helpers import LARGE, OWN, ROOT, read_csv, remake, with_t_pose, write_amass
+from jobs import BODIES, CLIPS, PAIRS, RELEASED_JOB, assert_same_dataset, results_in
+from mpxjax._version import METHOD_VERSION
 from mpxjax.io import exports
 from mpxjax.io.clips import generate_clip
 from mpxjax.io.files import draft_prefix
 from mpxjax.io.reading import Reading
 from mpxjax.jobs.plan import Plan, Task
-from mpxjax.store import config
+from mpxjax.store import run_config
 from mpxjax.store.journal import Journal, JournalWriter
 from standin import smplx_arrays
 
 ALL = {"me/a", "me/b", "you/a", "you/b"}
+
+pytestmark = pytest.mark.usefixtures("no_solve")
 
 
 def rewritten(before, out):
@@ -199,10 +204,10 @@ def test_a_source_model_counts_by_its_bytes_and_not_its_name(given, quick, tmp_p
     assert quick(f"--source_model={tmp_path}/moved/{given}", "--overwrite") == (0, ALL)
 
 
-def test_another_method_or_model_is_refused(quick, tmp_path, monkeypatch):
+def test_a_newer_method_or_another_model_is_refused(quick, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(config, "METHOD_VERSION", 2)
-        assert quick() == (2, set()) and "method version 1, not 2" in quick.errors
+        patch.setattr(run_config, "METHOD_VERSION", METHOD_VERSION - 1)
+        assert quick() == (2, set()) and f"method version {METHOD_VERSION}, not" in quick.errors
     run = json.loads((path := tmp_path / "out/run.json").read_text())
     path.write_text(json.dumps(run | {"product_version": "0.0.1"}))
     assert quick() == (0, set())
@@ -210,6 +215,58 @@ def test_another_method_or_model_is_refused(quick, tmp_path, monkeypatch):
     assert quick() == (2, set()) and "--overwrite" in quick.errors
     path.write_text(json.dumps({"format_version": 2}))
     assert quick("--overwrite") == (2, set()) and "Upgrade" in quick.errors
+
+
+def method_versions(out):
+    """What `run.json` says, and each pair's version as formats.md tells how to find it."""
+    run, pairs = json.loads((out / "run.json").read_text()), {}
+    for path in out.glob("journal/*.jsonl"):
+        version = 1
+        for _, table, *fields in map(json.loads, filter(None, path.read_text().splitlines())):
+            if table == "method":
+                (version,) = fields
+            elif table == "manifest":
+                pairs[tuple(fields[:2])] = version
+    listed = [run["method_version"], *run.get("later_method_versions", [])]
+    return listed, collections.Counter(pairs.values())
+
+
+@pytest.mark.usefixtures("released")
+def test_shards_add_to_a_folder_of_the_first_method(command):
+    out = Path("out")
+    before, rows, run = (
+        results_in(out),
+        read_csv(out / "manifest.csv"),
+        (out / "run.json").read_text(),
+    )
+    assert "method version" not in command(*RELEASED_JOB)[2]
+    assert (out / "run.json").read_text() == run
+
+    shutil.copy("clips/p01_calm_fw.npz", "clips/p03_calm_fw.npz")
+    for shard in (4, 5):
+        status, _, errors = command(*RELEASED_JOB, f"--shard={shard}/6")
+        assert status == 0 and errors.count("method version 1") == 1
+    assert rewritten(before, out) == {(body, "p03_calm_fw") for body in (LARGE, OWN)}
+    assert [row for row in read_csv(out / "manifest.csv") if "p03" not in row["clip"]] == rows
+    assert method_versions(out) == ([1, METHOD_VERSION], {1: 4, METHOD_VERSION: 2})
+
+    assert command(out, "--to=mixed", name="pack")[0] == 0
+    assert method_versions(Path("mixed"))[0] == [1, METHOD_VERSION]
+    for folder in out, "mixed":
+        assert command(folder, name="verify")[0] == 0 and len(mpxjax.open_dataset(folder)) == 6
+    assert "stride 1, not 2" in command(*RELEASED_JOB, "--stride=2")[2]
+
+
+@pytest.mark.usefixtures("released")
+def test_overwriting_the_first_method_loses_no_pair(command):
+    out = Path("out")
+    before, one_clip = results_in(out), "--motions=clips/p01_calm_fw.npz"
+    assert command(one_clip, *RELEASED_JOB[1:], "--overwrite")[0] == 0
+    assert results_in(out) == before and len(read_csv(out / "manifest.csv")) == 4
+    for shard in (0, 1):
+        assert command(*RELEASED_JOB, "--overwrite", f"--shard={shard}/2")[0] == 0
+    assert len(rewritten(before, out)) == 4
+    assert method_versions(out) == ([METHOD_VERSION], {METHOD_VERSION: 4})
 
 
 def test_overwriting_replaces_once_so_that_shards_and_resumes_keep_their_work(quick, tmp_path):
