@@ -25,7 +25,7 @@ _DEMANDS: dict[str, dict[str, Any]] = {
     "cpu": {"num_cpus": 1},
 }
 _MOST_PAIRS_A_PARCEL = {"gpu": 512, "tpu": 512, "cpu": 16}
-_PARCELS_A_WORKER = 4
+_PARCELS_A_WORKER = _FEWEST_WANTED = 4
 _ATTEMPTS = 3
 _POLL_S, _PATIENCE_S = 1.0, 900.0
 
@@ -53,8 +53,7 @@ class Cluster:
         self.platform = wanted.platform or next(iter(offered), "cpu")
         self._each = Hardware(self.platform, devices=1, batch=wanted.batch)
         if self.platform not in offered:
-            self.close()
-            raise InputError(f"the Ray cluster has no {self.platform}. Add a node that has one.")
+            _log.warning("The Ray cluster has no %s yet. Waiting for it to grow.", self.platform)
 
     def close(self) -> None:
         self._ray.shutdown()
@@ -64,19 +63,22 @@ class Cluster:
         devices = self._ray.cluster_resources().get(_RESOURCES[self.platform], 0)
         return min(int(devices), self._most_workers)
 
+    def wanted_workers(self) -> int:
+        """More than there is room for, since an autoscaler adds nodes only for those that wait."""
+        return min(max(2 * self.workers(), _FEWEST_WANTED), self._most_workers)
+
     def carry_out(self, plan: Plan, job: Job) -> Generator[Event, None, None]:
         """A parcel whose worker dies goes to another."""
-        even_share = -(-plan.pairs // (_PARCELS_A_WORKER * max(self.workers(), 1)))
+        even_share = -(-plan.pairs // (_PARCELS_A_WORKER * self.wanted_workers()))
         parcels = plan.parcels(max(1, min(even_share, _MOST_PAIRS_A_PARCEL[self.platform])))
         pool = _WorkerPool(self._ray, self.platform, job, self._each, parcels)
-        last_busy_s = time.monotonic()
         while pool.parcels_left():
-            pool.hire(min(self.workers(), pool.parcels_left()))
-            yield from pool.step()
-            if pool.is_busy():
-                last_busy_s = time.monotonic()
-            elif time.monotonic() - last_busy_s > _PATIENCE_S:
+            if time.monotonic() - pool.last_busy_s > _PATIENCE_S:
+                if not pool.has_worked and not self.workers():
+                    raise InputError(f"the Ray cluster has no {self.platform}. Add such a node.")
                 raise ConnectionError("no Ray worker has been able to start for 15 minutes")
+            pool.hire(min(self.wanted_workers(), pool.parcels_left()))
+            yield from pool.step()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,12 +110,10 @@ class _WorkerPool:
         self._calls: dict[Any, tuple[Any, _Parcel | None]] = {}
         """The worker of each call that is under way, and its parcel if it has one."""
         self._failed_starts = self._most_hired = 0
+        self.last_busy_s, self.has_worked = time.monotonic(), False
 
     def parcels_left(self) -> int:
         return len(self._queue) + sum(parcel is not None for _, parcel in self._calls.values())
-
-    def is_busy(self) -> bool:
-        return any(parcel for _, parcel in self._calls.values())
 
     def hire(self, workers: int) -> None:
         self._most_hired = max(self._most_hired, workers)
@@ -126,9 +126,11 @@ class _WorkerPool:
         while self._idle and self._queue:
             worker, parcel = self._idle.pop(), self._queue.popleft()
             self._calls[worker.work.remote(parcel.plan)] = worker, parcel
-        if not self._calls:
-            time.sleep(_POLL_S)
-            return
+        if any(parcel for _, parcel in self._calls.values()):
+            self.last_busy_s, self.has_worked = time.monotonic(), True
+        if not self._queue:  # No node should be added for a worker that would have nothing to do.
+            for call in [call for call, (_, parcel) in self._calls.items() if not parcel]:
+                self._ray.kill(self._calls.pop(call)[0])
         for call in self._ray.wait(list(self._calls), timeout=_POLL_S)[0]:
             yield from self._collect(call, *self._calls.pop(call))
 
