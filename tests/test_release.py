@@ -6,6 +6,7 @@ import pickle
 import shutil
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -17,6 +18,7 @@ import reference
 from helpers import degrees_between, read_csv, write_amass
 from jobs import CLIPS, PAIRS
 from mpxjax.cli.main import main
+from mpxjax.store import workers
 from mpxjax.store.reader import Store
 from mpxjax.store.verification import verify
 
@@ -201,6 +203,15 @@ def test_sound_datasets_verify(one_run, release, published, command):
         assert status == 0 and f"{PAIRS} pairs" in printed and "differ by at most" in printed
     reports = list(verify(Store(release, None), workers=2))
     assert np.isfinite([report.gap_mm for report in reports]).sum() == PAIRS
+
+
+@pytest.mark.parametrize(("platform", "started"), [("win32", 61), ("linux", 128)])
+def test_windows_gets_no_more_workers_than_it_allows(platform, started, monkeypatch):
+    pool = mock.MagicMock()
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", pool)
+    monkeypatch.setattr(workers, "sys", mock.Mock(platform=platform))
+    list(workers.in_processes(list, [], 128))
+    assert pool.call_args.args[0] == started
 
 
 def nudge(column, amount):

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ _WORKER_SETTINGS = {
     **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "JAX_PLATFORMS": "cpu",
 }
+_MOST_ON_WINDOWS = 61
+"""A process there can wait for only so many others."""
 
 _work: Callable[[Any], Iterable[Any]]
 """A worker's own copy, which is sent once."""
@@ -29,6 +32,8 @@ def in_processes(
         for job in jobs:
             yield from work(job)
         return
+    if sys.platform == "win32":
+        workers = min(workers, _MOST_ON_WINDOWS)
     # A fork would copy the locks of JAX's threads.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, (work,))
     try:
