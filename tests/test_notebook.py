@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from helpers import ROOT, optional
@@ -18,6 +20,10 @@ def execute(folder, changes=()):
     for old, new in changes:
         assert old in notebook.cells[1].source
         notebook.cells[1].source = notebook.cells[1].source.replace(old, new)
+    # Whatever pip has just replaced must not be imported into the running kernel.
+    check = "assert not {'mpxjax', 'jax', 'numpy'} & (sys.modules.keys() - at_start)"
+    notebook.cells[1].source += "\nat_start = set(sys.modules)"
+    notebook.cells[-1].source += f"\n{check}"
     optional("nbclient").NotebookClient(notebook, timeout=900).execute(cwd=folder)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     pages = [output["data"]["text/html"] for output in outputs if "data" in output]
@@ -33,7 +39,7 @@ def test_the_notebook_runs_and_then_resumes_as_on_colab(tmp_path, monkeypatch):
     for name, text in STAND_INS.items():
         (tmp_path / "colab" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "colab" / name).write_text(text)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "colab"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "colab"), prepend=os.pathsep)
     monkeypatch.setenv("COLAB_RELEASE_TAG", "stand-in")
     (tmp_path / "mpxjax_drive/retargeted/smpl_skeleton/smpl/h185_m099/demo_run.npz").unlink()
     printed, _ = execute(
