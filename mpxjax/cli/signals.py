@@ -61,10 +61,10 @@ def ending_on_signals() -> Iterator[None]:
     sys.unraisablehook, usual = unraisable, [signal.signal(number, stop) for number in numbers]
     try:
         yield
-    except Exception:
+    except (Exception, KeyboardInterrupt):
         if not received:
             raise
-        retry()  # A library has turned the interruption into an error of its own.
+        retry()  # A library may have turned the interruption into an error of its own.
     finally:
         closing, is_owed = True, bool(retries)
         cancel()
