@@ -210,7 +210,7 @@ def events_of(actors, parcels=1):
     job = types.SimpleNamespace(refuse=lambda refusal, frames: refusal.reason)
     entry = Entry("a", "a.bvh", None, None, None, Origin("a.bvh", "", None))
     pool, events = (
-        _WorkerPool(actors, "cpu", job, None, [Plan([Task(entry, ["body"], 9)])] * parcels),
+        _WorkerPool(actors, job, Hardware("cpu"), [Plan([Task(entry, ["body"], 9)])] * parcels),
         [],
     )
     while pool.parcels_left():

@@ -88,6 +88,7 @@ PLACES = {
     "the last import": "import swallowing; raise Done",
     "the collector": "gc.callbacks.append(lambda *_: (gc.callbacks.pop(), kill())); gc.collect()",
     "code that converts it": "try:\n    kill()\nexcept BaseException:\n    raise ImportError",
+    "Ray's wait": "try:\n    kill()\nexcept BaseException:\n    raise KeyboardInterrupt",
 }
 
 
@@ -109,7 +110,7 @@ def run(*_):
     print("It went on.")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.path.append({str(tmp_path)!r})
-sys.modules["mpxjax.cli.inspect"] = types.SimpleNamespace(define_flags=id, run=run)
+sys.modules["mpxjax.cli.inspect"] = types.SimpleNamespace(FLAGS=(), run=run)
 sys.exit(main(["inspect"]))
 """)
     assert (run.returncode, run.stdout) == (128 + number, "")

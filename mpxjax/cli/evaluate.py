@@ -1,16 +1,17 @@
 """Score an output folder on the skinned mesh."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, progress, stored_flags
+from mpxjax.cli import progress, stored_flags
+from mpxjax.cli.console import log
+from mpxjax.cli.flags import Flags, flag
 from mpxjax.evaluate import evaluation
 from mpxjax.evaluate.evaluation import PREFIXES, Verdict, evaluate, write_evaluation
+from mpxjax.io import ownership
 from mpxjax.io.files import user_path
 from mpxjax.runtime.devices import usable_cores
 from mpxjax.store.manifest import COLUMNS, grouped
@@ -18,7 +19,6 @@ from mpxjax.store.reader import StoredOutput
 
 OPERANDS = "OUT"
 
-_log = logging.getLogger(__name__)
 
 _FRAMES_A_WORKER = 1000
 """Fewer are judged sooner than a worker starts."""
@@ -36,14 +36,13 @@ _ROWS = {
 }
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    stored_flags.define(values)
-    flags.DEFINE_string(
-        "out", None, "The table to write. Default: OUT/evaluation.csv.", flag_values=values
-    )
+FLAGS = [
+    *stored_flags.FLAGS,
+    flag("out", str, None, "The table to write. Default: OUT/evaluation.csv."),
+]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags, operands: list[str]) -> int:
     stored = stored_flags.stored_output(values, operands)
     table = _table_path(stored, values.out)
     _ = stored.model, stored.bodies  # A fault in these is one wrong call, not one for each pair.
@@ -58,10 +57,10 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
             if verdict.error is None:
                 judged.append(verdict)
             else:
-                _log.error("Skipped %s on %s: %s", verdict.clip, verdict.body, verdict.error)
+                log.error("Skipped %s on %s: %s", verdict.clip, verdict.body, verdict.error)
             bar.update(frames[verdict.clip, verdict.body])
     if not judged:
-        _log.error("No pair could be read, so %s was not written.", table)
+        log.error("No pair could be read, so %s was not written.", table)
         return 1
     write_evaluation(table, judged)
     print(f"{_summary(judged)}\n\nWrote {table}")
@@ -71,21 +70,20 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
 def _table_path(stored: StoredOutput, out: str | None) -> Path:
     """Checked first, since judging a large folder takes hours."""
     if not out:
-        return capture_flags.check_table(stored.path / "evaluation.csv", evaluation.COLUMNS)
+        return ownership.check_table(stored.path / "evaluation.csv", evaluation.COLUMNS)
     table = user_path(out)
     own_tables = {(stored.path / f"{name}.csv").resolve() for name in COLUMNS}
     if table.suffix.lower() != ".csv" or table.is_dir() or table.resolve() in own_tables:
         raise InputError(f"{table} cannot be --out. Give a .csv file that retarget did not write.")
-    return capture_flags.check_writable(table)
+    return ownership.check_writable(table)
 
 
 def _chosen_pairs(
     stored: StoredOutput, clip: str | None, bodies: list[str] | None
 ) -> dict[tuple[str, str], int]:
     """The frames of each (clip, body). By default, of every pair."""
+    stored.check_has_results()
     manifest = stored.manifest
-    if not len(manifest["clip"]):
-        raise InputError(f"{stored.path} holds no results. See its refused.csv.")
     known = stored.bodies_of(clip) if clip else list(dict.fromkeys(manifest["body"]))
     if missing := [body for body in bodies or () if body not in known]:
         raise InputError(

@@ -1,15 +1,15 @@
 """Find which differences in gait between performers belong to their bodies."""
 
-import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, console
+from mpxjax.cli import capture_flags
+from mpxjax.cli.console import log, one_line
+from mpxjax.cli.flags import Flags, flag
 from mpxjax.gait import study
 from mpxjax.gait.attribution import FALSE_ALARMS, FEWEST_PARTICIPANTS, Association
 from mpxjax.gait.descriptors import describe
@@ -18,10 +18,6 @@ from mpxjax.io.files import user_path, whole_file
 from mpxjax.io.participants import read_participants
 from mpxjax.jobs.method import STEEPEST_LEAN_SLOPE
 from mpxjax.view import extra
-
-OPERANDS = ""
-
-_log = logging.getLogger(__name__)
 
 # Matplotlib's, at 1210 by 484 pixels.
 _LEAN_CHART = ownership.starting(rb"\x89PNG.{8}IHDR\0\0\x04\xba\0\0\x01\xe4.*Software\0Matplotlib")
@@ -32,22 +28,19 @@ _NEEDS = {
 }
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    capture_flags.define(values)
-    flags.DEFINE_string(
-        "participants", None, "A table: performer, age and persona attributes.", flag_values=values
-    )
-    flags.DEFINE_list(
-        "attributes", None, "The columns that pairs must share. Default: all.", flag_values=values
-    )
-    flags.DEFINE_integer("seed", 0, "Of the resampling.", lower_bound=0, flag_values=values)
-    flags.DEFINE_string("out", "gait_study", "The folder to write.", flag_values=values)
+FLAGS = [
+    *capture_flags.FLAGS,
+    flag("participants", str, None, "A table: performer, age and persona attributes."),
+    flag("attributes", list, None, "The columns that pairs must share. Default: all."),
+    flag("seed", int, 0, "Of the resampling.", lower_bound=0),
+    flag("out", str, "gait_study", "The folder to write."),
+]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags) -> int:
     out, participants = user_path(values.out), {}
     for name, columns in study.COLUMNS.items():
-        capture_flags.check_table(out / f"{name}.csv", columns)
+        ownership.check_table(out / f"{name}.csv", columns)
     is_study = (out / "associations.csv").exists()
     ownership.check_ours(out / "lean.png", _LEAN_CHART if is_study else ownership.never)
     if values.participants:
@@ -56,10 +49,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         raise InputError("--attributes are columns of --participants. Give that table too.")
     clips = capture_flags.Clips(values)
     named = [entry for entry in clips.entries if entry.labels.performer]
-    if len(named) < len(clips.entries):
-        _log.warning(
-            "%d clips have no performer, and are left out.", len(clips.entries) - len(named)
-        )
+    if unnamed := len(clips.entries) - len(named):
+        log.warning("%d clips have no performer, and are left out.", unnamed)
     captures = clips.read(named, describe)
     findings = study.study(captures, participants, values.seed)
 
@@ -68,9 +59,9 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     _draw(findings, out / "lean.png")
     has_betas = all(each.kept.body_origin in ("betas", "given") for each in captures)
     if not has_betas:
-        _log.warning("Some files have no betas, so their hip width and girth are guesses.")
+        log.warning("Some files have no betas, so their hip width and girth are guesses.")
     lines = *_summary(findings), *_lean_slopes(findings.lean(), has_betas)
-    print(*map(console.one_line, lines), f"\nWrote {out}", sep="\n")
+    print(*map(one_line, lines), f"\nWrote {out}", sep="\n")
     return int(bool(clips.refusals))
 
 
@@ -79,7 +70,7 @@ def _draw(findings: study.Findings, path: Path) -> None:
     try:
         extra.require("matplotlib")
     except InputError as error:
-        _log.warning("The figure is not drawn: %s", error)
+        log.warning("The figure is not drawn: %s", error)
         return
     from mpxjax.view.lean_chart import lean_chart
 
@@ -122,13 +113,13 @@ def _lean_slopes(leans: list[Association], has_betas: bool) -> Iterator[str]:
     yield from (f"  {_line(each)}" for each in leans)
     if not has_betas:
         yield "These rest on guessed hip widths, so keep the default --lean_slopes."
-        return
-    if np.abs(slopes).max() > STEEPEST_LEAN_SLOPE:
+    elif np.abs(slopes).max() > STEEPEST_LEAN_SLOPE:
         yield f"These are too steep for mpxjax retarget, whose limit is {STEEPEST_LEAN_SLOPE:g}."
-        return
-    yield f"For mpxjax retarget: --lean_slopes={round(slopes[0])},{round(slopes[1])}"
-    if any(each.verdict != "body" for each in leans):
-        yield "Not every test supports these. The default, or 0 for no change, may serve better."
+    else:
+        yield f"For mpxjax retarget: --lean_slopes={round(slopes[0])},{round(slopes[1])}"
+        if any(each.verdict != "body" for each in leans):
+            advice = "The default, or 0 for no change, may serve better."
+            yield f"Not every test supports these. {advice}"
 
 
 def _line(each: Association) -> str:

@@ -1,23 +1,18 @@
 """Write a table of 27 gait descriptors for each clip."""
 
-from absl import flags
-
 from mpxjax.cli import capture_flags
+from mpxjax.cli.flags import Flags, flag
 from mpxjax.gait.descriptors import describe
 from mpxjax.gait.study import DESCRIPTION_COLUMNS, write_descriptions
+from mpxjax.io import ownership
 from mpxjax.io.files import user_path
 
-OPERANDS = ""
+FLAGS = [*capture_flags.FLAGS, flag("out", str, "gait.csv", "The table to write.")]
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    capture_flags.define(values)
-    flags.DEFINE_string("out", "gait.csv", "The table to write.", flag_values=values)
-
-
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags) -> int:
     is_named = bool(values["out"].present)
-    out = capture_flags.check_table(user_path(values.out), DESCRIPTION_COLUMNS, is_named)
+    out = ownership.check_table(user_path(values.out), DESCRIPTION_COLUMNS, is_named)
     clips = capture_flags.Clips(values)
     captures = clips.read(clips.entries, describe)
     if captures:

@@ -1,14 +1,14 @@
 """Show how a motion file is read, without solving anything."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 import numpy as np
-from absl import flags
 
-from mpxjax._errors import InputError, Refusal
-from mpxjax.cli import console, reading_flags
+from mpxjax._errors import InputError
+from mpxjax.cli import reading_flags
+from mpxjax.cli.console import log, one_line
+from mpxjax.cli.flags import Flags
 from mpxjax.io.clips import understand
 from mpxjax.io.models import load_model
 from mpxjax.io.reading import Reading
@@ -17,12 +17,11 @@ from mpxjax.motion.labels import labels_in_path
 
 OPERANDS = "FILE ..."
 
-_log = logging.getLogger(__name__)
 
-define_flags = reading_flags.define
+FLAGS = reading_flags.FLAGS
 
 
-def run(values: flags.FlagValues, files: list[str]) -> int:
+def run(values: Flags, files: list[str]) -> int:
     if not files:
         raise InputError("there is nothing to inspect. Give a BVH or npz file.")
     for file in files:
@@ -31,9 +30,9 @@ def run(values: flags.FlagValues, files: list[str]) -> int:
     reading, status = reading_flags.reading(values, load_model(values.model)), 0
     for file in files:
         try:
-            print("\n".join(map(console.one_line, _report(Path(file), reading))))
+            print("\n".join(map(one_line, _report(Path(file), reading))))
         except InputError as error:
-            _log.error("Refused %s", Refusal(file, str(error)))
+            log.error("Refused %s: %s", file, error)
             status = 1
     return status
 
@@ -55,8 +54,5 @@ def _report(path: Path, reading: Reading) -> list[str]:
     }
     lines = [str(path), *(f"  {topic:16}{fact}" for topic, fact in facts.items())]
     if found.joint_map:
-        lines += [
-            "  joints",
-            *(f"    {ours:16}{theirs}" for ours, theirs in found.joint_map.items()),
-        ]
+        lines += ["  joints", *(f"    {ours:16}{its}" for ours, its in found.joint_map.items())]
     return lines

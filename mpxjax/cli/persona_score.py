@@ -1,14 +1,15 @@
-"""Measure persona recognition on held-out clips, and on their retargeted versions."""
+"""Measure persona recognition on held-out clips and their retargeted versions."""
 
 import functools
-import logging
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from absl import flags
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, console, persona_train
+from mpxjax.cli import capture_flags, persona_train
+from mpxjax.cli.console import log, one_line
+from mpxjax.cli.flags import Flags, flag
+from mpxjax.io import ownership
 from mpxjax.io.files import user_path
 from mpxjax.io.tables import write_table
 from mpxjax.motion.clip import Clip
@@ -22,7 +23,6 @@ from mpxjax.store.run_config import RunConfig
 
 OPERANDS = "CHECKPOINT"
 
-_log = logging.getLogger(__name__)
 
 _COLUMNS = ("clip", "persona", "body", "source", "copy", "result")
 _KINDS = _COLUMNS[3:]
@@ -31,17 +31,17 @@ Row = dict[str, str]
 """A clip's true persona, and the one that each of its versions on one body was taken for."""
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    capture_flags.define(values)
-    text = functools.partial(flags.DEFINE_string, default=None, flag_values=values)
-    text("retargeted", help="An output folder or a release that was made from these clips.")
-    text("out", help="A table of each clip's outcome to write.")
+FLAGS = [
+    *capture_flags.FLAGS,
+    flag("retargeted", str, None, "An output folder or a release that was made from these clips."),
+    flag("out", str, None, "A table of each clip's outcome to write."),
+]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags, operands: list[str]) -> int:
     if len(operands) != 1:
         raise InputError("give one checkpoint: the --out of mpxjax persona train.")
-    out = values.out and capture_flags.check_table(user_path(values.out), _COLUMNS, is_named=True)
+    out = values.out and ownership.check_table(user_path(values.out), _COLUMNS, is_named=True)
     use_cpu_only()
     persona_train.require_nnx()
     from mpxjax.persona.checkpoint import Checkpoint
@@ -64,12 +64,8 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         if seen.isdisjoint((entry.origin.digest(), *selection.takes_of(entry.name, entry.labels)))
     ]
     known = {persona.casefold(): persona for persona in checkpoint.trained.personas}
-    truths = {
-        entry.name: known.get(
-            selection.persona_of(entry.labels, checkpoint.persona_labels).casefold(), ""
-        )
-        for entry in unseen
-    }
+    given = {e.name: selection.persona_of(e.labels, checkpoint.persona_labels) for e in unseen}
+    truths = {name: known.get(persona.casefold(), "") for name, persona in given.items()}
     entries = [entry for entry in unseen if truths[entry.name]]
     trained_on, unknown = len(clips.entries) - len(unseen), len(unseen) - len(entries)
     counts = f"{trained_on} clips were trained on, and {unknown} have no persona that it knows"
@@ -79,14 +75,13 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         raise InputError(
             f"{values.retargeted} has none of the held-out clips, such as {entries[0].name}."
         )
-    _log.info("%d clips are scored. %s.", len(entries), counts)
+    log.info("%d clips are scored. %s.", len(entries), counts)
 
-    captures = clips.read(
-        entries, functools.partial(_recognise, checkpoint.trained.recognise, retargeted)
-    )
+    recognise = functools.partial(_recognise, checkpoint.trained.recognise, retargeted)
+    captures = clips.read(entries, recognise)
     rows = [{"clip": c.name, "persona": truths[c.name]} | row for c in captures for row in c.kept]
     if rows:
-        print(*map(console.one_line, _summary(rows, len(checkpoint.trained.personas))), sep="\n")
+        print(*map(one_line, _summary(rows, len(checkpoint.trained.personas))), sep="\n")
     if out and rows:
         write_table(out, _COLUMNS, rows)
     return int(bool(clips.refusals))

@@ -1,62 +1,37 @@
 """Train a persona extractor and recogniser on labelled clips."""
 
 import importlib
-import logging
 import math
 from collections.abc import Sequence
 
-from absl import flags
-
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, console, progress
+from mpxjax.cli import capture_flags, progress
+from mpxjax.cli.console import log, one_line
+from mpxjax.cli.flags import Flags, flag
+from mpxjax.io import ownership
 from mpxjax.io.files import user_path
-from mpxjax.io.ownership import check_ours
 from mpxjax.jobs.inputs import Entry
 from mpxjax.persona import selection
 from mpxjax.persona.examples import Example, usual_steps
+from mpxjax.persona.selection import content_of, persona_of
 from mpxjax.persona.versions import source_frames
 from mpxjax.runtime.devices import start_runner
 
-OPERANDS = ""
-
-_log = logging.getLogger(__name__)
-
-
-def define_flags(values: flags.FlagValues) -> None:
-    capture_flags.define(values)
-    items, number = flags.DEFINE_list, flags.DEFINE_integer
-    labels = ",".join(selection.PERSONA_LABELS)
-    items("persona", labels, "The labels that together name a persona.", flag_values=values)
-    items(
-        "hold_out",
-        None,
-        "Contents to keep out of training. Default: the test split.",
-        flag_values=values,
-    )
-    flags.DEFINE_float("cohesion", 1.0, "The cohesion loss's weight.", flag_values=values)
-    number(
-        "steps",
-        None,
-        "Of 32 pairs each. Default: 300, or more for many clips.",
-        lower_bound=1,
-        flag_values=values,
-    )
-    number(
-        "seed",
-        0,
-        "Of the weights and crops.",
-        lower_bound=0,
-        upper_bound=2**31 - 1,
-        flag_values=values,
-    )
-    flags.DEFINE_string("out", "persona.npz", "The checkpoint to write.", flag_values=values)
+FLAGS = [
+    *capture_flags.FLAGS,
+    flag("persona", list, ",".join(selection.PERSONA_LABELS), "The labels that name a persona."),
+    flag("hold_out", list, None, "Contents to keep out of training. Default: the test split."),
+    flag("cohesion", float, 1.0, "The cohesion loss's weight."),
+    flag("steps", int, None, "Of 32 pairs. Default: 300, or more for many clips.", lower_bound=1),
+    flag("seed", int, 0, "Of the weights and crops.", lower_bound=0, upper_bound=2**31 - 1),
+    flag("out", str, "persona.npz", "The checkpoint to write."),
+]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags) -> int:
     if set(values.persona) - set(selection.PERSONA_LABELS):
-        raise InputError(
-            f"--persona is {','.join(values.persona)!r}. Give performer, style or both."
-        )
+        given = ",".join(values.persona)
+        raise InputError(f"--persona is {given!r}. Give performer, style or both.")
     if not 0 <= values.cohesion < math.inf:
         raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
     start_runner()
@@ -64,22 +39,18 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     from mpxjax.persona.checkpoint import Checkpoint, is_checkpoint
     from mpxjax.persona.training import train
 
-    out = capture_flags.check_writable(user_path(values.out))
+    out = ownership.check_writable(user_path(values.out))
     if out.suffix != ".npz" or (out.exists() and not is_checkpoint(out)):
         raise InputError(f"{out} cannot be --out. Give a new .npz file, or an earlier checkpoint.")
     if not values["out"].present:
-        check_ours(out, is_checkpoint)
+        ownership.check_ours(out, is_checkpoint)
     clips = capture_flags.Clips(values)
     contents = [content.strip() for content in values.hold_out or () if content.strip()]
     chosen = _for_training(clips.entries, values.persona, contents)
     captures = clips.read(list(chosen.values()), source_frames)
     examples = [
-        Example(
-            each.kept,
-            selection.persona_of(each.labels, values.persona),
-            selection.content_of(each.labels),
-        )
-        for each in captures
+        Example(c.kept, persona_of(c.labels, values.persona), content_of(c.labels))
+        for c in captures
     ]
     seen = [chosen[each.name].origin.digest() for each in captures]
     seen += [take for each in captures for take in selection.takes_of(each.name, each.labels)]
@@ -87,7 +58,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     with progress.bar(steps, "steps") as bar:
         trained = train(examples, steps, values.cohesion, values.seed, bar.update)
     Checkpoint(trained, values.persona, seen, clips.reading.model.identity).save(out)
-    names = console.one_line(", ".join(trained.personas))
+    names = one_line(", ".join(trained.personas))
     print(f"Trained on {len(examples)} clips of {len(trained.personas)} personas: {names}.")
     print(f"\nWrote {out}")
     return int(bool(clips.refusals))
@@ -96,19 +67,19 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
 def _for_training(
     entries: Sequence[Entry], persona_labels: Sequence[str], held_contents: Sequence[str]
 ) -> dict[str, Entry]:
-    personas = {each.name: selection.persona_of(each.labels, persona_labels) for each in entries}
+    personas = {each.name: persona_of(each.labels, persona_labels) for each in entries}
     named = [each for each in entries if personas[each.name]]
     if not named:
         raise InputError(f"no clip has a {' or '.join(persona_labels)}. Name them in --labels.")
     labels = {each.name: each.labels for each in named}
     is_held = selection.held_out(labels, persona_labels, held_contents)
     chosen = {each.name: each for each, held in zip(named, is_held, strict=True) if not held}
-    _log.info(
+    log.info(
         "%d clips are for training, %d are held out, and %d have no persona.",
         *(len(chosen), sum(is_held), len(entries) - len(named)),
     )
     if lost := sorted({personas[name] for name in labels} - {personas[name] for name in chosen}):
-        _log.warning("Not learnt, since all their clips are held out: %s.", ", ".join(lost))
+        log.warning("Not learnt, since all their clips are held out: %s.", ", ".join(lost))
     return chosen
 
 

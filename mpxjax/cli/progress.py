@@ -1,21 +1,16 @@
 """The progress bar, and the summary that ends a run."""
 
 import collections
-import logging
 import statistics
 import sys
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from tqdm import tqdm
 
 from mpxjax._errors import Refusal
+from mpxjax.cli.console import log
 from mpxjax.store.manifest import TableRow
-
-if TYPE_CHECKING:  # Commands that solve nothing show progress too.
-    from mpxjax.jobs.run import Event
-
-_log = logging.getLogger(__name__)
 
 _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
 _FIGURES = {
@@ -28,9 +23,10 @@ _FIGURES = {
 }
 
 
-def bar(total: int, unit: str) -> tqdm:
+def bar(total: int, unit: str, items: Iterable[object] | None = None) -> tqdm:
     is_terminal = sys.stderr.isatty()
     return tqdm(
+        items,
         total=total,
         unit=f" {unit}",
         bar_format=_BAR if is_terminal else _BAR + "\n",
@@ -49,35 +45,26 @@ class Progress:
     """Follows a run for a terminal, or for the log file of a cluster job."""
 
     def __init__(self, frames: int) -> None:
-        self._bar = bar(frames, "frames")
+        self.bar = bar(frames, "frames")
         self._start = time.perf_counter()
         self._frames = 0
         self._statuses: collections.Counter[object] = collections.Counter()
         self._figures: dict[str, list[tuple[float, float]]] = {name: [] for name in _FIGURES}
         self.refusals: set[Refusal] = set()
 
-    def note(self, event: "Event") -> None:
-        if isinstance(event.outcome, Refusal):
-            self._refused(event.outcome, event.frames)
-        else:
-            self._finished(event.outcome, event.frames)
-
-    def _finished(self, row: TableRow, frames: int) -> None:
-        self._bar.update(frames)
-        self._frames += int(row["frames"])
-        self._statuses[row["status"]] += 1
-        if row["status"] == "optimised":
+    def note(self, outcome: TableRow | Refusal, frames: int) -> None:
+        if isinstance(outcome, Refusal):
+            self.bar.total -= frames
+            if outcome not in self.refusals:
+                self.refusals.add(outcome)
+                log.error("Refused %s", outcome)
+            return
+        self.bar.update(frames)
+        self._frames += int(outcome["frames"])
+        self._statuses[outcome["status"]] += 1
+        if outcome["status"] == "optimised":
             for name, pairs in self._figures.items():
-                pairs.append((_figure(row, name, "copy_"), _figure(row, name, "")))
-
-    def _refused(self, refusal: Refusal, frames: int) -> None:
-        self._bar.total -= frames
-        if refusal not in self.refusals:
-            self.refusals.add(refusal)
-            _log.error("Refused %s", refusal)
-
-    def close(self) -> None:
-        self._bar.close()
+                pairs.append((_figure(outcome, name, "copy_"), _figure(outcome, name, "")))
 
     def summary(self) -> str:
         seconds = time.perf_counter() - self._start

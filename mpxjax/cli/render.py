@@ -1,6 +1,5 @@
 """Draw source, copy and result as a contact sheet (.png) or an animation (.gif)."""
 
-import logging
 import math
 import re
 import sys
@@ -8,11 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from absl import flags
 from tqdm import tqdm
 
 from mpxjax._errors import InputError
-from mpxjax.cli import console, stored_flags
+from mpxjax.cli import stored_flags
+from mpxjax.cli.console import log, one_line
+from mpxjax.cli.flags import Flags, flag
 from mpxjax.io.files import user_path
 from mpxjax.runtime.devices import use_cpu_only
 from mpxjax.view import extra
@@ -29,39 +29,22 @@ _MOST_GIF_FRAMES = 300
 _MOST_PIXELS = {".png": 60_000_000, ".gif": 500_000_000}
 """Over all frames. Both are held in memory until they are written."""
 
-_log = logging.getLogger(__name__)
+
+_FRAMES_HELP = (
+    f"START:STOP, counted from 0, of which a sheet shows four and a GIF up to {_MOST_GIF_FRAMES}. "
+    "A sheet also takes a list, such as 10,40,70, or worst: the frame where copies penetrate most."
+)
+_HEIGHT_HELP = "A row's pixels. Default: {} in a sheet, {} in a GIF.".format(*_HEIGHTS_PX.values())
+FLAGS = [
+    flag("out", str, None, "The .png or .gif to write."),
+    *stored_flags.FLAGS,
+    flag("frames", str, ":", _FRAMES_HELP),
+    flag("height", int, None, _HEIGHT_HELP, lower_bound=64, upper_bound=2000),
+    flag("azimuth", float, -35.0, "The camera's degrees: 0 faces the performer, 90 is their left."),
+]
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("out", None, "The .png or .gif to write.", flag_values=values)
-    stored_flags.define(values)
-    flags.DEFINE_string(
-        "frames",
-        ":",
-        "START:STOP, counted from 0, of which a sheet shows four and a GIF up to"
-        f" {_MOST_GIF_FRAMES}. A sheet also takes a list, such as 10,40,70, or worst: the frame"
-        " where the copies penetrate most.",
-        flag_values=values,
-    )
-    flags.DEFINE_integer(
-        "height",
-        None,
-        "A row's height in pixels. By default {} in a sheet and {} in a GIF.".format(
-            *_HEIGHTS_PX.values()
-        ),
-        lower_bound=64,
-        upper_bound=2000,
-        flag_values=values,
-    )
-    flags.DEFINE_float(
-        "azimuth",
-        -35.0,
-        "Where the camera stands, in degrees: 0 faces the performer, and 90 is at their left.",
-        flag_values=values,
-    )
-
-
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags, operands: list[str]) -> int:
     extra.require("PIL")
     use_cpu_only()
     from mpxjax.view import scene, sheets  # They import JAX and the extra.
@@ -97,7 +80,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
     else:
         sheets.write_sheet(path, page, frames)
     shown = f"{len(frames)} frames" if len(frames) > 1 else f"frame {frames[0]}"
-    print(console.one_line(f"Wrote {path}: {shown} of {clip}, {width} by {height} pixels."))
+    print(one_line(f"Wrote {path}: {shown} of {clip}, {width} by {height} pixels."))
     return 0
 
 
@@ -123,7 +106,7 @@ def animation_frames(text: str, count: int, fps: float) -> tuple[list[int], list
     stride = math.ceil(fps / _FASTEST_GIF_HZ)
     if len(span) > stride * _MOST_GIF_FRAMES:
         span = span[: stride * _MOST_GIF_FRAMES]
-        _log.warning(
+        log.warning(
             "A GIF holds %d frames, so this one shows %d:%d. Choose another part with --frames.",
             *(_MOST_GIF_FRAMES, span.start, span.stop),
         )

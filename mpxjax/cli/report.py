@@ -1,9 +1,8 @@
 """Write one HTML page on the quality of an output folder."""
 
-from absl import flags
-
 from mpxjax._errors import InputError
 from mpxjax.cli import stored_flags
+from mpxjax.cli.flags import Flags, flag
 from mpxjax.io.files import user_path, write_text
 from mpxjax.io.ownership import check_ours, starting
 from mpxjax.runtime.devices import use_cpu_only
@@ -12,14 +11,10 @@ from mpxjax.view import extra
 OPERANDS = "OUT"
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    stored_flags.define(values)
-    flags.DEFINE_string(
-        "out", None, "The page to write. Default: OUT/report.html.", flag_values=values
-    )
+FLAGS = [*stored_flags.FLAGS, flag("out", str, None, "The page. Default: OUT/report.html.")]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags, operands: list[str]) -> int:
     extra.require("matplotlib")
     use_cpu_only()
     from mpxjax.view.report import report_page  # It imports the extra.

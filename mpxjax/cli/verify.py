@@ -1,12 +1,11 @@
 """Check an output folder or a release for missing or damaged clips."""
 
-import logging
-
 import numpy as np
-from absl import flags
 
 from mpxjax._errors import InputError
 from mpxjax.cli import progress, stored_flags
+from mpxjax.cli.console import log
+from mpxjax.cli.flags import Flags
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
 from mpxjax.runtime.devices import usable_cores
@@ -16,17 +15,15 @@ from mpxjax.store.verification import verify
 
 OPERANDS = "DIR"
 
-_log = logging.getLogger(__name__)
 
 _FRAMES_A_WORKER = 30_000
 """Fewer are checked sooner than a worker starts."""
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    stored_flags.define_model(values)
+FLAGS = [stored_flags.MODEL]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags, operands: list[str]) -> int:
     if len(operands) != 1:
         raise InputError("give one folder: an output or a release.")
     path = user_path(operands[0])
@@ -37,7 +34,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         store = Store(path, model)
         table, _ = store.manifest, store.bodies
     except InputError as error:
-        _log.error("%s", error)
+        log.error("%s", error)
         return 1
     _ = store.model  # The wrong one is a wrong call, and no fault of each pair.
 
@@ -49,7 +46,7 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
         for report in verify(store, workers):
             for fault in report.faults:
                 if fault not in faults:
-                    _log.error("%s", fault)
+                    log.error("%s", fault)
                 faults.add(fault)
             gap_mm = np.fmax(gap_mm, report.gap_mm)
             preview_deg = np.fmax(preview_deg, report.preview_deg)

@@ -4,30 +4,25 @@ import contextlib
 import threading
 import webbrowser
 
-from absl import flags
-
 from mpxjax._errors import InputError
-from mpxjax.cli import console, stored_flags
+from mpxjax.cli import stored_flags
+from mpxjax.cli.console import one_line
+from mpxjax.cli.flags import Flags, flag
 from mpxjax.io.files import user_path, write_text
 from mpxjax.runtime.devices import use_cpu_only
 
 OPERANDS = "OUT"
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    stored_flags.define(values)
-    flags.DEFINE_string(
-        "html", None, "Write the clip to this self-contained page, and exit.", flag_values=values
-    )
-    flags.DEFINE_integer(
-        "port", 0, "The port on 127.0.0.1; 0 takes a free one.", 0, 65535, flag_values=values
-    )
-    flags.DEFINE_boolean(
-        "browser", True, "Open the browser. --nobrowser only prints the URL.", flag_values=values
-    )
+FLAGS = [
+    *stored_flags.FLAGS,
+    flag("html", str, None, "Write the clip to this self-contained page, and exit."),
+    flag("port", int, 0, "On 127.0.0.1; 0 takes a free one.", lower_bound=0, upper_bound=65535),
+    flag("browser", bool, True, "Open the browser. --nobrowser only prints the URL."),
+]
 
 
-def run(values: flags.FlagValues, operands: list[str]) -> int:
+def run(values: Flags, operands: list[str]) -> int:
     file = None if values.html is None else user_path(values.html)
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html is {values.html!r}. Give a file name that ends in .html.")
@@ -39,13 +34,10 @@ def run(values: flags.FlagValues, operands: list[str]) -> int:
 
     if file:
         write_text(file, offline_page(stored.results(clip, bodies)))
-        print(console.one_line(f"Wrote {file}"))
+        print(one_line(f"Wrote {file}"))
         return 0
-    # Ctrl-C is the usual way to finish, not a fault.
-    with (
-        Viewer(stored, clip, bodies, values.port) as viewer,
-        contextlib.suppress(KeyboardInterrupt),
-    ):
+    viewer = Viewer(stored, clip, bodies, values.port)
+    with viewer, contextlib.suppress(KeyboardInterrupt):  # That is the usual way to finish.
         print(f"Viewing at {viewer.url} (Ctrl-C stops it)", flush=True)
         if values.browser:
             # Some browsers do not return until they are closed.

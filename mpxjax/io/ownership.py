@@ -33,6 +33,24 @@ def check_ours(path: Path, mark: Mark, flag: str = "--out") -> None:
         )
 
 
+def check_table(path: Path, columns: Sequence[str], is_named: bool = False) -> Path:
+    """Before the work: that it can be written, and replaces nothing but a table of its kind.
+
+    A link may go only if the user named it.
+    """
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"{path} cannot be --out. Give a .csv file.")
+    check_ours(path.resolve() if is_named else path, table(columns))
+    return check_writable(path)
+
+
+def check_writable(path: Path) -> Path:
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is not a folder that can be written to. Give another --out.")
+    return path
+
+
 def never(_: Path) -> bool:
     return False
 

@@ -1,24 +1,22 @@
 """Carries out a plan on a Ray cluster, with one long-lived worker for each device."""
 
 import collections
-import dataclasses
 import logging
 import logging.handlers
 import signal
 import sys
 import time
 from collections.abc import Generator, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpxjax._errors import InputError
 from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.jobs.plan import Plan
-from mpxjax.jobs.run import Event, Job, carry_out
-from mpxjax.runtime.devices import Hardware, start_runner
+from mpxjax.jobs.run import Event, Job, Machine
+from mpxjax.runtime.devices import Hardware
 
 _log = logging.getLogger(__name__)
 
-_RESOURCES = {"gpu": "GPU", "tpu": "TPU", "cpu": "CPU"}
 _DEMANDS: dict[str, dict[str, Any]] = {
     "gpu": {"num_cpus": 0, "num_gpus": 1},
     "tpu": {"num_cpus": 0, "resources": {"TPU": 1}},
@@ -49,18 +47,21 @@ class Cluster:
         if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray puts in its own.
             signal.signal(signal.SIGTERM, on_sigterm)
         self._ray, self._most_workers = ray, wanted.devices or sys.maxsize
-        offered = [name for name in _RESOURCES if ray.cluster_resources().get(_RESOURCES[name])]
+        offered = [name for name in _DEMANDS if ray.cluster_resources().get(name.upper())]
         self.platform = wanted.platform or next(iter(offered), "cpu")
         self._each = Hardware(self.platform, devices=1, batch=wanted.batch)
         if self.platform not in offered:
             _log.warning("The Ray cluster has no %s yet. Waiting for it to grow.", self.platform)
+
+    def __str__(self) -> str:
+        return f"{self.workers()} x Ray worker ({self.platform})"
 
     def close(self) -> None:
         self._ray.shutdown()
 
     def workers(self) -> int:
         """How many there is room for now. Nodes come and go."""
-        devices = self._ray.cluster_resources().get(_RESOURCES[self.platform], 0)
+        devices = self._ray.cluster_resources().get(self.platform.upper(), 0)
         return min(int(devices), self._most_workers)
 
     def wanted_workers(self) -> int:
@@ -71,7 +72,7 @@ class Cluster:
         """A parcel whose worker dies goes to another."""
         even_share = -(-plan.pairs // (_PARCELS_A_WORKER * self.wanted_workers()))
         parcels = plan.parcels(max(1, min(even_share, _MOST_PAIRS_A_PARCEL[self.platform])))
-        pool = _WorkerPool(self._ray, self.platform, job, self._each, parcels)
+        pool = _WorkerPool(self._ray, job, self._each, parcels)
         while pool.parcels_left():
             if time.monotonic() - pool.last_busy_s > _PATIENCE_S:
                 if not pool.has_worked and not self.workers():
@@ -81,30 +82,18 @@ class Cluster:
             yield from pool.step()
 
 
-@dataclasses.dataclass(frozen=True)
-class _Parcel:
+class _Parcel(NamedTuple):
     plan: Plan
-    deaths: int = 0
-
-    @property
-    def is_last_attempt(self) -> bool:
-        return self.deaths + 1 >= _ATTEMPTS
+    attempt: int = 1
 
 
 class _WorkerPool:
     """The workers of one run, and the parcels that they have yet to finish."""
 
-    def __init__(
-        self,
-        ray: Any,
-        platform: str,
-        job: Job,
-        hardware: Hardware,
-        parcels: Iterator[Plan],
-    ) -> None:
+    def __init__(self, ray: Any, job: Job, hardware: Hardware, parcels: Iterator[Plan]) -> None:
         self._ray, self._job = ray, job
         self._start_arguments = ray.put(job), hardware
-        self._worker_class = ray.remote(**_DEMANDS[platform])(_Worker)
+        self._worker_class = ray.remote(**_DEMANDS[hardware.platform or "cpu"])(_Worker)
         self._queue = collections.deque(map(_Parcel, parcels))
         self._idle: list[Any] = []
         self._calls: dict[Any, tuple[Any, _Parcel | None]] = {}
@@ -139,7 +128,8 @@ class _WorkerPool:
             events, messages = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
             # A wrong call meets every worker alike. A disk's fault may pass, but is not the clips'.
-            cause, is_final = getattr(error, "cause", None), not parcel or parcel.is_last_attempt
+            cause = getattr(error, "cause", None)
+            is_final = not parcel or parcel.attempt == _ATTEMPTS
             if isinstance(cause, InputError) or (isinstance(cause, OSError) and is_final):
                 raise cause from None
             self._ray.kill(worker)
@@ -163,16 +153,16 @@ class _WorkerPool:
                 raise InputError(
                     f"Ray workers cannot start ({cause}). Install mpxjax on each node."
                 )
-        elif not parcel.is_last_attempt:
+        elif parcel.attempt < _ATTEMPTS:
             # At the front, or a full disk would end the run only after every parcel had met it.
-            self._queue.appendleft(_Parcel(parcel.plan, parcel.deaths + 1))
+            self._queue.appendleft(_Parcel(parcel.plan, parcel.attempt + 1))
         else:
             reason = (
                 f"{_ATTEMPTS} Ray workers died on it ({cause}). "
                 "Check their memory and logs, and run the job again."
             )
             for task in parcel.plan.tasks:
-                yield self._job.refuse(task.entry.refusal(reason), task.frames * len(task.targets))
+                yield self._job.refuse(task.entry.refusal(reason), task.all_frames)
 
 
 _Answer = tuple[list[Event], list[tuple[int, str]]]
@@ -186,7 +176,7 @@ class _Worker:
         if job.method_version != METHOD_VERSION:
             raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
         job.recorder.check_folder()
-        self._job, self._runner = job, start_runner(hardware)
+        self._job, self._machine = job, Machine(hardware)
         self._logged = logging.handlers.BufferingHandler(sys.maxsize)
         logging.getLogger("mpxjax").addHandler(self._logged)
         logging.getLogger("mpxjax").setLevel(logging.INFO)
@@ -197,5 +187,5 @@ class _Worker:
 
     def work(self, plan: Plan) -> _Answer:
         self._logged.flush()
-        events = list(carry_out(plan, self._job, self._runner))
+        events = list(self._machine.carry_out(plan, self._job))
         return events, [(record.levelno, record.getMessage()) for record in self._logged.buffer]

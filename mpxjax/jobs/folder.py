@@ -24,7 +24,7 @@ from mpxjax.jobs.inputs import Entry
 from mpxjax.jobs.plan import Plan
 from mpxjax.jobs.recorder import Recorder, next_version, reading_digest
 from mpxjax.store import journal, layout, manifest
-from mpxjax.store.journal import Journal, Order
+from mpxjax.store.journal import Journal, JournalWriter, Order
 from mpxjax.store.manifest import TableRow
 from mpxjax.store.run_config import RunConfig
 
@@ -69,7 +69,6 @@ class OutputFolder:
         self._journal = Journal(path, config.key)
         self._old = Journal(path, self._found.key) if self._found and self.difference else None
         """The journal of the results that this job replaces."""
-        self._names_by_file = {row["file"]: clip for clip, row in self._journal.sources.items()}
         self._moved: list[TableRow] = []
         """New rows for the sources that are only in another place, or have other times."""
         self._new_bodies = {target.name for target in targets if not self._has_body(target)}
@@ -80,12 +79,15 @@ class OutputFolder:
         """The plan without the pairs whose rows and files are there."""
         sources = set(visible_names(layout.sources_folder(self._path)))
         is_whole = functools.cache(self._whole_clips)
+        names = {row["file"]: clip for clip, row in self._journal.sources.items()}
         tasks, changed = [], []
         for task in plan.tasks:
             entry, known = task.entry, self._journal.sources.get(task.entry.name)
             targets = task.targets
             if known is None:
-                self._warn_of_second_name(entry)
+                if first := names.get(entry.origin.place):
+                    message = "%s is there as %s, and is added as %s."
+                    _log.warning(message, entry.subject, first, entry.name)
             elif self._is_read_alike(entry, known) and _has_same_bytes(entry, known):
                 current = known | {"file": entry.origin.place, "stamp": entry.origin.stamp}
                 self._moved += [current] * (current != known)
@@ -130,14 +132,9 @@ class OutputFolder:
             target.name: next_version(known.get(target.name), target.name not in new)
             for target in self._targets
         }
-        recorder = Recorder(
-            self._path.absolute(),
-            self._config,
-            versions,
-            frozenset(self._journal.refused),
-            self._overwrite,
-            self._journal.latest_ns,
-        )
+        out, refused = self._path.absolute(), frozenset(self._journal.refused)
+        writer = JournalWriter(out, self._config.key, self._journal.latest_ns)
+        recorder = Recorder(out, self._config, versions, refused, self._overwrite, writer)
         if new & known.keys():
             recorder.withdraw_manifest()
         for target in self._targets:
@@ -145,12 +142,12 @@ class OutputFolder:
             if target.name in new or not shape.exists():
                 exports.save_shape(target, self._reading.model, shape)
                 row = manifest.body_row(target) | {"version": versions[target.name]}
-                recorder.writer.put("bodies", row)
+                writer.put("bodies", row)
             recorder.clear_refusal(target.place)
         for row in self._moved:
-            recorder.writer.put("sources", row)
+            writer.put("sources", row)
         if self._order != self._journal.order:
-            recorder.writer.put_order(self._order)
+            writer.put("order", *self._order)
         return recorder
 
     def lapsed_refusals(self, given: Iterable[str], refusals: Iterable[Refusal]) -> list[str]:
@@ -161,11 +158,8 @@ class OutputFolder:
         roots = [os.path.realpath(user_path(item)) for item in given]
         within = tuple(root + after for root in roots for after in (os.sep, ", line "))
         met = {*self._order.clips.values(), *(each.place for each in refusals)}
-        return [
-            place
-            for place in self._journal.refused.keys() - met
-            if place in roots or place.startswith(within)
-        ]
+        unmet = self._journal.refused.keys() - met
+        return [place for place in unmet if place in roots or place.startswith(within)]
 
     def write_tables(self) -> None:
         current = RunConfig.read(self._path)
@@ -180,9 +174,8 @@ class OutputFolder:
         continued = dataclasses.replace(config, method_version=found.method_version)
         if not self._overwrite:
             return continued
-        is_all_redone = all(
-            self._is_in_job(*pair) for pair in Journal(self._path, found.key).pairs()
-        )
+        pairs = Journal(self._path, found.key).pairs()
+        is_all_redone = all(self._is_in_job(*pair) for pair in pairs)
         return config if is_all_redone or found.difference(continued) else continued
 
     def _is_in_job(self, body: str, clip: str) -> bool:
@@ -190,14 +183,13 @@ class OutputFolder:
 
     def _check_tables_are_ours(self) -> None:
         """They are rewritten from the journal, and a release or a user's own folder has none."""
+        root = self._path
         for table, columns in manifest.COLUMNS.items():
-            check_ours(path := layout.table_path(self._path, table), ownership.table(columns))
-            if path.exists() and not (
-                layout.run_path(self._path).exists() or journal.keys_in(self._path)
-            ):
+            check_ours(path := layout.table_path(root, table), ownership.table(columns))
+            if path.exists() and not (layout.run_path(root).exists() or journal.keys_in(root)):
                 raise InputError(f"{path} would be overwritten. Move it, or choose another --out.")
-        if layout.table_path(self._path, "manifest").exists() and not journal.keys_in(self._path):
-            raise InputError(f"{self._path} has lost its journal. Choose another --out.")
+        if layout.table_path(root, "manifest").exists() and not journal.keys_in(root):
+            raise InputError(f"{root} has lost its journal. Choose another --out.")
 
     def _check_files_are_ours(self, plan: Plan) -> None:
         """Those that the plan replaces or deletes. Finished work is not looked at."""
@@ -242,13 +234,9 @@ class OutputFolder:
         """One forgotten flag would otherwise throw away the work on every body."""
         for entry in self._entries:
             known = self._journal.sources.get(entry.name)
-            is_read_anew = known is not None and not self._is_read_alike(entry, known)
-            if (
-                known
-                and is_read_anew
-                and self._has_results(entry)
-                and _has_same_bytes(entry, known)
-            ):
+            if not known or self._is_read_alike(entry, known):
+                continue
+            if self._has_results(entry) and _has_same_bytes(entry, known):
                 raise InputError(
                     f"{self._path} holds {entry.name} with other labels, or as other flags read "
                     f"it. Use the same, {_REMEDY}."
@@ -259,10 +247,6 @@ class OutputFolder:
 
     def _has_results(self, entry: Entry) -> bool:
         return any(self._journal.has(body, entry.name) for body in self._journal.bodies)
-
-    def _warn_of_second_name(self, entry: Entry) -> None:
-        if first := self._names_by_file.get(entry.origin.place):
-            _log.warning("%s is there as %s, and is added as %s.", entry.subject, first, entry.name)
 
     def _has_body(self, target: Target) -> bool:
         if (known := self._journal.bodies.get(target.name)) is None:
@@ -311,17 +295,14 @@ class OutputFolder:
             for task in plan.tasks
             for kind in self._config.formats
         }
-        for draft in self._drafts():
+        folders = layout.sources_folder(self._path), layout.results_root(self._path)
+        below = (folder.rglob(DRAFT_PATTERN) for folder in folders)
+        for draft in itertools.chain(self._path.glob(DRAFT_PATTERN), *below):
             task = tasks.get(draft.name[: draft.name.find("-") + 1])
             is_ours = task and any(target.name == draft.parent.name for target in task.targets)
             with contextlib.suppress(FileNotFoundError):
                 if is_ours or time.time() - draft.stat().st_mtime > _ABANDONED_S:
                     draft.unlink()
-
-    def _drafts(self) -> Iterator[Path]:
-        yield from self._path.glob(DRAFT_PATTERN)
-        for folder in layout.sources_folder(self._path), layout.results_root(self._path):
-            yield from folder.rglob(DRAFT_PATTERN)
 
 
 def _has_same_bytes(entry: Entry, known: TableRow) -> bool:

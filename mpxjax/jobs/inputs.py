@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
 from mpxjax._errors import InputError, Refusal
@@ -31,8 +31,12 @@ class Origin:
     """The real path, or a demo clip's name."""
     stamp: str
     """Cheap to get, and different after any change to the bytes."""
-    digest: Callable[[], str]
-    """Of the bytes."""
+    files: Sequence[Path] = ()
+    """Without any, the stamp is the digest."""
+
+    def digest(self) -> str:
+        """Of the bytes."""
+        return digest_of_contents(self.files) if self.files else self.stamp
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,16 +81,10 @@ class _Found:
 def demo_entries() -> list[Entry]:
     from mpxjax.motion.gaits import DEMO_FRAMES, GAITS  # It loads much of SciPy.
 
+    reads = {f"demo_{gait}": functools.partial(clips.generate_clip, gait) for gait in GAITS}
     return [
-        Entry(
-            f"demo_{gait}",
-            f"demo_{gait}",
-            Length(DEMO_FRAMES, 30.0),
-            Labels(),
-            functools.partial(clips.generate_clip, gait),
-            _fixed_origin(f"demo_{gait}", "generated"),
-        )
-        for gait in GAITS
+        Entry(name, name, Length(DEMO_FRAMES, 30.0), Labels(), read, Origin(name, "generated"))
+        for name, read in reads.items()
     ]
 
 
@@ -105,10 +103,8 @@ def find_clips(
         raise InputError("--motions holds no clips. Give BVH, SMPL-family .npz or .tar.zst files.")
     npz_takes = {take for file in found if file.is_npz for take in file.takes}
     chosen = [file for file in found if file.is_npz or not file.takes & npz_takes]
-    if len(chosen) < len(found):
-        _log.info(
-            "Skipped %d BVH files whose takes are there as npz too.", len(found) - len(chosen)
-        )
+    if skipped := len(found) - len(chosen):
+        _log.info("Skipped %d BVH files whose takes are there as npz too.", skipped)
 
     entries: dict[str, Entry] = {}
     labelled = 0
@@ -149,16 +145,12 @@ def _read(fetch: Callable[[], Content], name: str, labels: Labels, reading: Read
 def _origin(path: Path, content: Content) -> Origin:
     place = os.path.realpath(path)
     if isinstance(content, bytes):
-        return _fixed_origin(place, digest_of_contents([content]))
+        return Origin(place, digest_of_contents([content]))
     shape = smpl.shape_file_beside(content) if content.suffix.lower() == ".npz" else None
     files = [file.absolute() for file in (content, shape) if file]
     # Tools that copy can set the time of modification back, but not that of the status.
     stamps = [f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in map(Path.stat, files)]
-    return Origin(place, " ".join(stamps), functools.partial(digest_of_contents, files))
-
-
-def _fixed_origin(place: str, digest: str) -> Origin:
-    return Origin(place, digest, functools.partial(str, digest))
+    return Origin(place, " ".join(stamps), files)
 
 
 def _search(items: Iterable[str], out: Path | None) -> Iterator[_Found | Refusal]:
@@ -213,10 +205,8 @@ def _examine(
 ) -> Iterator[_Found | Refusal]:
     """Nothing for a stray file, unless the user named it."""
     ending = path.suffix.lower()
-    claims_motion = (
-        is_named or ending == ".bvh" or (ending == ".npz" and not smpl.is_shape_file(path))
-    )
-    if not claims_motion and not clips.is_bvh(content):
+    claims_motion = ending == ".bvh" or (ending == ".npz" and not smpl.is_shape_file(path))
+    if not (is_named or claims_motion or clips.is_bvh(content)):
         return
     try:
         length = clips.read_length(content)

@@ -1,6 +1,8 @@
 """What a shard has to do, and how much room that takes."""
 
+import collections
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 
 from mpxjax._errors import Refusal
@@ -27,6 +29,10 @@ class Task:
     known: TableRow | None = None
     """The journal's row on a source of this name."""
 
+    @property
+    def all_frames(self) -> int:
+        return self.frames * len(self.targets)
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
@@ -39,7 +45,7 @@ class Plan:
 
     @property
     def frames(self) -> int:
-        return sum(task.frames * len(task.targets) for task in self.tasks)
+        return sum(task.all_frames for task in self.tasks)
 
     def names(self) -> Iterator[tuple[str, str]]:
         """Each pair's body and clip."""
@@ -56,20 +62,14 @@ class Plan:
 
     def parcels(self, pairs: int) -> Iterator["Plan"]:
         """The same tasks in order, so many pairs at a time."""
-        parcel: list[Task] = []
-        room = pairs
+        parcels, done = collections.defaultdict[int, list[Task]](list), 0
         for task in self.tasks:
-            rest = task.targets
-            while True:
-                parcel.append(dataclasses.replace(task, targets=rest[:room]))
-                rest, room = rest[room:], max(room - len(rest), 0)
-                if not room:
-                    yield Plan(parcel)
-                    parcel, room = [], pairs
-                if not rest:
-                    break
-        if parcel:
-            yield Plan(parcel)
+            cuts = [0, *range(pairs - done % pairs, len(task.targets), pairs), len(task.targets)]
+            for start, stop in itertools.pairwise(cuts):
+                part = dataclasses.replace(task, targets=task.targets[start:stop])
+                parcels[(done + start) // pairs].append(part)
+            done += len(task.targets)
+        return map(Plan, parcels.values())
 
 
 def make_plan(
@@ -88,4 +88,4 @@ def make_plan(
         for entry, indices, count in zip(entries, chosen, frames, strict=True)
         if indices
     ]
-    return Plan(tasks, shard.share(refusals))
+    return Plan(tasks, refusals[shard.index :: shard.count])

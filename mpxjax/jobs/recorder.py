@@ -1,11 +1,10 @@
 """Writes results into an output folder, from any thread, process or machine."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from mpxjax._errors import InputError, Refusal
+from mpxjax._errors import InputError
 from mpxjax.io import exports
 from mpxjax.io.reading import Reading
 from mpxjax.jobs.inputs import Entry
@@ -20,7 +19,7 @@ from mpxjax.store.run_config import RunConfig, digest_of
 
 @dataclasses.dataclass(frozen=True)
 class Recorder:
-    """A row enters the journal only after its files are whole. A copy has a journal of its own."""
+    """A row enters the journal only after its files are whole."""
 
     out: Path
     config: RunConfig
@@ -28,14 +27,7 @@ class Recorder:
     refused: frozenset[str]
     """What earlier runs refused."""
     overwrite: bool
-    after_ns: int
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Recorder, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
-
-    @functools.cached_property
-    def writer(self) -> JournalWriter:
-        return JournalWriter(self.out, self.config.key, self.after_ns)
+    writer: JournalWriter
 
     def check_folder(self) -> None:
         """Before each write, so that two recipes can never mix."""
@@ -73,16 +65,12 @@ class Recorder:
         body, clip = result.body.name, result.clip.name
         for kind in self.config.formats:
             exports.save(result, layout.result_path(self.out, body, clip, kind))
-        self.writer.put_result(
-            manifest.result_row(result), source_version, self.body_versions[body]
-        )
+        versions = source_version, self.body_versions[body]
+        self.writer.put_result(manifest.result_row(result), *versions)
 
     def withdraw_manifest(self) -> None:
         """Before results are replaced, or a killed run would leave a list of old and new mixed."""
         layout.table_path(self.out, "manifest").unlink(missing_ok=True)
-
-    def add_refusal(self, refusal: Refusal) -> None:
-        self.writer.put("refused", {"file": refusal.place, "reason": refusal.reason})
 
     def clear_refusal(self, place: str) -> None:
         if place in self.refused:

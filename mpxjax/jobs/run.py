@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING
 
 from mpxjax._errors import InputError, Refusal
 from mpxjax._version import METHOD_VERSION
@@ -14,10 +13,11 @@ from mpxjax.jobs.plan import Plan
 from mpxjax.jobs.recorder import Recorder
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.result import Result
+from mpxjax.runtime.devices import Hardware, start_runner
 from mpxjax.store.manifest import TableRow, result_row
 
-if TYPE_CHECKING:
-    from mpxjax.runtime.runner import Runner
+Event = tuple[TableRow | Refusal, int]
+"""A journalled row or refusal, and how many of the plan's frames it accounts for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,49 +30,49 @@ class Job:
     method_version: int = METHOD_VERSION
     """The driver's, which may be later than the folder's."""
 
-    def refuse(self, refusal: Refusal, frames: int = 0) -> "Event":
-        self.recorder.add_refusal(refusal)
-        return Event(refusal, frames)
+    def refuse(self, refusal: Refusal, frames: int = 0) -> Event:
+        self.recorder.writer.put("refused", {"file": refusal.place, "reason": refusal.reason})
+        return refusal, frames
 
 
-@dataclasses.dataclass(frozen=True)
-class Event:
-    """A finished pair's row or a refusal, which is in the journal already."""
+class Machine:
+    """This process's devices, with the interface of a `Cluster`."""
 
-    outcome: TableRow | Refusal
-    frames: int
-    """How many of the plan's it accounts for."""
+    def __init__(self, wanted: Hardware) -> None:
+        self._runner = start_runner(wanted)
 
+    def __str__(self) -> str:
+        return self._runner.description
 
-def carry_out(plan: Plan, job: Job, runner: "Runner") -> Generator[Event, None, None]:
-    """Bad input is recorded and passed over."""
-    from mpxjax.jobs.retargeting import retarget_pairs  # Planning needs no solver.
+    def carry_out(self, plan: Plan, job: Job) -> Generator[Event, None, None]:
+        """Bad input is recorded and passed over."""
+        from mpxjax.jobs.retargeting import retarget_pairs  # Planning needs no solver.
 
-    refusals: list[Event] = []
-    versions: dict[str, str] = {}
+        refusals: list[Event] = []
+        versions: dict[str, str] = {}
 
-    def pairs() -> Iterator[tuple[Clip, Body]]:
-        for task in plan.tasks:
-            try:
-                clip, versions[task.entry.name] = job.recorder.add_source(task, job.reading)
-            except InputError as error:
-                job.recorder.check_folder()  # That fault is not the clip's.
-                frames = task.frames * len(task.targets)
-                refusals.append(job.refuse(task.entry.refusal(str(error)), frames))
-                continue
-            for target in task.targets:
+        def pairs() -> Iterator[tuple[Clip, Body]]:
+            for task in plan.tasks:
                 try:
-                    yield clip, target.build(job.reading.model)
+                    clip, versions[task.entry.name] = job.recorder.add_source(task, job.reading)
                 except InputError as error:
-                    refusals.append(job.refuse(target.refusal(str(error)), task.frames))
+                    job.recorder.check_folder()  # That fault is not the clip's.
+                    refusals.append(job.refuse(task.entry.refusal(str(error)), task.all_frames))
+                    continue
+                for target in task.targets:
+                    try:
+                        yield clip, target.build(job.reading.model)
+                    except InputError as error:
+                        refusals.append(job.refuse(target.refusal(str(error)), task.frames))
 
-    def keep(result: Result) -> None:
-        job.recorder.add_result(result, versions[result.clip.name])
+        def keep(result: Result) -> None:
+            job.recorder.add_result(result, versions[result.clip.name])
 
-    frames = {task.entry.name: task.frames for task in plan.tasks}
-    with contextlib.closing(retarget_pairs(pairs(), job.method, runner, keep)) as results:
-        for result in results:
-            yield from refusals
-            refusals.clear()
-            yield Event(result_row(result), frames[result.clip.name])
-    yield from refusals
+        frames = {task.entry.name: task.frames for task in plan.tasks}
+        results = retarget_pairs(pairs(), job.method, self._runner, keep)
+        with contextlib.closing(results):
+            for result in results:
+                yield from refusals
+                refusals.clear()
+                yield result_row(result), frames[result.clip.name]
+        yield from refusals

@@ -3,13 +3,11 @@
 import dataclasses
 import re
 from collections.abc import Sequence
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from mpxjax._errors import InputError
-
-Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +36,3 @@ class Shard:
             owners = twice_middles * self.count // (2 * lengths.sum())
         mine = (owners == self.index).reshape(len(frames), bodies)
         return [np.flatnonzero(row).tolist() for row in mine]
-
-    def share(self, items: Sequence[Item]) -> Sequence[Item]:
-        """This shard's part of things that cost nothing, such as reporting a refusal."""
-        return items[self.index :: self.count]

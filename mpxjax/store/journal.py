@@ -4,6 +4,7 @@ Each process appends to a file of its own, so shards share a folder without lock
 that is killed loses at most its last line.
 """
 
+import collections
 import contextlib
 import itertools
 import json
@@ -13,7 +14,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mpxjax._version import METHOD_VERSION
 from mpxjax.io.tables import line_of, write_lines, write_table
@@ -35,25 +36,23 @@ class JournalWriter:
 
     def __init__(self, out: Path, key: str, after_ns: int = 0) -> None:
         """`after_ns` puts these rows after those already read, even if this clock is behind."""
-        self._path = _new_path(out, key, ".jsonl")
+        self._out, self._key, self._path = out, key, _new_path(out, key, ".jsonl")
         self._latest_ns, self._lock, self._has_results = after_ns, threading.Lock(), False
 
-    def put(self, table: str, row: TableRow) -> None:
-        """Adds a row, or replaces the one with the same key. A row of its key alone removes it."""
-        self._append(table, row)
+    def __reduce__(self) -> tuple[type, tuple[Path, str, int]]:
+        """A copy has a file of its own."""
+        return JournalWriter, (self._out, self._key, self._latest_ns)
 
     def put_result(self, row: TableRow, source_version: str, body_version: str) -> None:
         """The row goes in as its line of the manifest, so that no later run formats it again."""
         line = line_of(COLUMNS["manifest"], row)
         if not self._has_results:
-            self._append("method", METHOD_VERSION)
+            self.put("method", METHOD_VERSION)
             self._has_results = True
-        self._append("manifest", row["body"], row["clip"], source_version, body_version, line)
+        self.put("manifest", row["body"], row["clip"], source_version, body_version, line)
 
-    def put_order(self, order: Order) -> None:
-        self._append("order", *order)
-
-    def _append(self, table: str, *fields: object) -> None:
+    def put(self, table: str, *fields: object) -> None:
+        """Adds a row, or replaces the one with the same key. A row of its key alone removes it."""
         with self._lock:
             self._latest_ns = max(self._latest_ns + 1, time.time_ns())
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -75,10 +74,9 @@ class Journal:
     def __init__(self, out: Path, key: str) -> None:
         self._out, self._key, self._folder = out, key, layout.journal_folder(out)
         self._bytes_read: dict[Path, int] = {}
-        self._records: dict[str, dict[str, tuple[int, TableRow]]] = {t: {} for t in _KEY_COLUMNS}
-        self._finished: dict[tuple[str, str], _Finished] = {}
-        self.order, self._order_ns = Order({}, {}), 0
-        """That of the job that was started last."""
+        self._rows: dict[str, dict[Any, Any]] = collections.defaultdict(dict)
+        """By table and key. Each row is a tuple that starts with its time."""
+        self._finished: dict[tuple[str, str], _Finished] = self._rows["manifest"]
         self.latest_ns = 0
         self.refresh()
 
@@ -88,9 +86,11 @@ class Journal:
             with contextlib.suppress(FileNotFoundError):  # Another shard is overwriting, too.
                 self._read(path)
         self.bodies, self.sources, self.refused = (
-            {key: row for key, (_, row) in self._records[table].items() if len(row) > 1}
+            {key: row for key, (_, row) in self._rows[table].items() if len(row) > 1}
             for table in _KEY_COLUMNS
         )
+        self.order: Order = self._rows["order"].get(None, (0, Order({}, {})))[1]
+        """That of the job that was started last."""
 
     def has(self, body: str, clip: str) -> bool:
         """Whether the pair was finished, from the source and the body that now have these names."""
@@ -145,33 +145,24 @@ class Journal:
             for line in stream:
                 place += len(line)
                 try:
-                    time_ns, table, *fields = json.loads(line.decode())
-                    if table == "manifest":
-                        self._take_result(time_ns, *fields)
-                    elif table == "order":
-                        self._take_order(time_ns, *fields)
-                    elif table in _KEY_COLUMNS:
-                        self._take(time_ns, table, *fields)
-                except (ValueError, KeyError, TypeError):
-                    continue  # The line is still being written, or was cut.
-                self._bytes_read[path], self.latest_ns = place, max(self.latest_ns, time_ns)
+                    self._take(*json.loads(line.decode()))
+                except (ValueError, KeyError, TypeError, IndexError):
+                    continue  # The line is still being written, was cut, or is only a note.
+                self._bytes_read[path] = place
 
-    def _take(self, time_ns: int, table: str, row: TableRow) -> None:
-        records, key = self._records[table], str(row[_KEY_COLUMNS[table]])
-        if key not in records or records[key][0] < time_ns:
-            records[key] = time_ns, row
-
-    def _take_order(self, time_ns: int, bodies: dict[str, str], clips: dict[str, str]) -> None:
-        if self._order_ns < time_ns:
-            self.order, self._order_ns = Order(bodies, clips), time_ns
-
-    def _take_result(
-        self, time_ns: int, body: str, clip: str, source_version: str, body_version: str, line: str
-    ) -> None:
-        pair = sys.intern(body), sys.intern(clip)
-        if pair not in self._finished or self._finished[pair].time_ns < time_ns:
-            versions = sys.intern(source_version), sys.intern(body_version)
-            self._finished[pair] = _Finished(time_ns, *versions, line)
+    def _take(self, time_ns: int, table: str, *fields: Any) -> None:
+        key: object
+        row: tuple[Any, ...]
+        if table == "manifest":
+            body, clip, *versions = map(sys.intern, fields[:4])
+            key, row = (body, clip), _Finished._make((time_ns, *versions, *fields[4:]))
+        elif table == "order":
+            key, row = None, (time_ns, Order(*fields))
+        else:
+            key, row = fields[0][_KEY_COLUMNS[table]], (time_ns, fields[0])
+        if self._rows[table].get(key, (-1,))[0] < time_ns:
+            self._rows[table][key] = row
+        self.latest_ns = max(self.latest_ns, time_ns)
 
 
 def keys_in(out: Path) -> set[str]:

@@ -1,5 +1,6 @@
 """The columns of the output's tables, and the rows that fill them."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -45,23 +46,19 @@ TEXT_COLUMNS = {
 
 
 def result_row(result: Result) -> TableRow:
+    """The table takes only its `COLUMNS` of this."""
     clip = result.clip
-    figures = {**result.quality} | {
-        f"copy_{name}": value for name, value in result.copy_quality.items() if name in COPY_QUALITY
-    }
+    copied = {f"copy_{name}": value for name, value in result.copy_quality.items()}
     return {
+        **dataclasses.asdict(clip.labels),
+        **{name: round(value, 4) for name, value in {**result.quality, **copied}.items()},
         "body": result.body.name,
         "clip": clip.name,
         "source_subject": clip.labels.performer,
-        **{
-            name: getattr(clip.labels, name)
-            for name in ("style", "style_category", "traj", "content")
-        },
         "frames": clip.frames,
         "fps": clip.fps,
         "duration_s": round(clip.frames / clip.fps, 4),
         "status": result.status,
-        **{name: round(value, 4) for name, value in figures.items()},
         "source_body": clip.body_origin,
     }
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from mpxjax.io.samples import Sample
 from mpxjax.io.tables import own_table_columns, read_own_table
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.kinematics import pose_body
-from mpxjax.motion.result import Result, Status
+from mpxjax.motion.result import Result
 from mpxjax.store import layout
 from mpxjax.store.journal import Journal
 from mpxjax.store.locations import Location, find_locations
@@ -44,6 +43,7 @@ class Store:
         self.config = RunConfig.read(path)
         """None for a release that mpxjax did not make."""
         self.is_release = self.config is None or self.config.packed
+        self._has_journal = layout.journal_folder(path).is_dir()
 
     @functools.cached_property
     def locations(self) -> dict[tuple[str, str], Location]:
@@ -74,6 +74,10 @@ class Store:
                 columns = tuple(column for column in columns if column in present)
             return read_own_table(path, columns, TEXT_COLUMNS)
 
+    def check_has_results(self) -> None:
+        if not len(self.manifest["clip"]):
+            raise InputError(f"{self.path} holds no results. See its refused.csv.")
+
     def check_manifest_is_current(self) -> None:
         """A run that was killed, or is still at work, has finished pairs that it has not listed."""
         if journal := self._journal():
@@ -91,10 +95,6 @@ class Store:
             f"{self.path} lacks {len(pairs)} pairs of its last job, such as {clip} on {body}. "
             "Run that job again, without --shard."
         )
-
-    @property
-    def _has_journal(self) -> bool:
-        return layout.journal_folder(self.path).is_dir()
 
     def _journal(self) -> Journal | None:
         """It is large, so it is not kept."""
@@ -115,11 +115,8 @@ class Store:
         kinds = [k for k in layout.READABLE if not self.config or k in self.config.formats]
         return next(filter(None, (self.locations.get((body, kind)) for kind in kinds)), None)
 
-    def sample(
-        self, body: str, clip: str, frames: slice = slice(None), location: Location | None = None
-    ) -> Sample:
-        location = location or self.readable_location(body)
-        if location is None:
+    def sample(self, body: str, clip: str, frames: slice = slice(None)) -> Sample:
+        if (location := self.readable_location(body)) is None:
             raise InputError(
                 f"{self.path} has no npz, HDF5 or BVH of {clip} on {body}. "
                 "Run the job again, with npz among the --formats."
@@ -172,15 +169,9 @@ class Store:
             values = {name: float(table[prefix + name][row]) for name in names}
             return {name: value for name, value in values.items() if not np.isnan(value)}
 
-        return Result(
-            clip=clip,
-            body=body,
-            status=cast(Status, table["status"][row]),
-            rotations=rotations,
-            joints=pose_body(body.geometry, rotations, root).joints,
-            quality=figures("", QUALITY),
-            copy_quality=figures("copy_", COPY_QUALITY),
-        )
+        joints = pose_body(body.geometry, rotations, root).joints
+        quality = figures("", QUALITY), figures("copy_", COPY_QUALITY)
+        return Result(clip, body, table["status"][row], rotations, joints, *quality)
 
 
 class StoredOutput(Store):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import operator
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,8 +52,7 @@ class Packing:
         # Shards that are still at work may replace the tables.
         self._tables = {name: _read(layout.table_path(stored.path, name)) for name in _TABLES}
         self._clips = grouped(stored.manifest["body"], stored.manifest["clip"])
-        if not self._clips:
-            raise InputError(f"{stored.path} holds no results. See its refused.csv.")
+        stored.check_has_results()
         self._pelvises = {
             body: stored.model.rest_joints(stored.betas(body))[PELVIS] for body in self._clips
         }
@@ -81,7 +81,7 @@ class Packing:
             _write(layout.shape_path(self._draft, body), shape)
         pool = ThreadPoolExecutor(threads)
         try:
-            yield from pool.map(lambda step: step(), self.steps)
+            yield from pool.map(operator.call, self.steps)
         finally:
             pool.shutdown(cancel_futures=True)
         if "h5" in self._formats:

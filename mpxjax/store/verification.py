@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from mpxjax.io import features, gltf, hdf5
 from mpxjax.io.files import Content, about, opened
 from mpxjax.io.npz import open_npz
 from mpxjax.io.previews import read_preview
-from mpxjax.io.samples import AGAIN, Sample, SkeletonFile, is_finite, split_poses
+from mpxjax.io.samples import AGAIN, Sample, SkeletonFile, is_finite, read_npz, split_poses
 from mpxjax.motion.kinematics import angle_between, pose_skeleton
 from mpxjax.store import layout
 from mpxjax.store.locations import Location
@@ -93,12 +93,12 @@ def _check_body(store: Store, job: tuple[str, Sequence[int]]) -> Iterator[Report
             locations[kind] = _whole_location(store, body, kind)
             if store.is_release:
                 _check_listed(store, locations[kind], set(store.manifest["clip"][rows]))
-    if betas is None or not locations:
-        shared.frames = int(np.nansum(store.manifest["frames"][rows]))
     yield shared
-    if betas is not None and locations:
-        for row in rows:
+    for row in rows:
+        if betas is not None and locations:
             yield _Pair(store, row, betas).check(locations)
+        else:
+            yield Report(int(np.nan_to_num(store.manifest["frames"][row])))
 
 
 def _whole_location(store: Store, body: str, kind: str) -> Location:
@@ -130,62 +130,45 @@ class _Pair:
         self._parameters: Sample | None = None
 
     def check(self, locations: dict[str, Location]) -> Report:
-        checks = {
+        checks: dict[str, Callable[[Content], object]] = {
             "npz": self._npz,
             "h5": self._hdf5,
             "bvh": self._bvh,
-            "glb": self._glb,
-            "humanml3d": self._features,
+            "glb": _check_glb,
+            "humanml3d": features.read_features,
         }
         for kind, check in checks.items():
-            if kind in locations:
-                with self._report.noting_faults():
-                    check(locations[kind])
-        store = self._store
-        is_packed = store.config and store.config.packed
+            if location := locations.get(kind):
+                with self._report.noting_faults(), about(location.subject(self._clip)):
+                    check(location.content(self._clip))
+        is_packed = self._store.config and self._store.config.packed
         if is_packed and not self._report.faults and set(layout.READABLE) & set(locations):
             with self._report.noting_faults():
-                self._preview(self._parameters or store.sample(self._body, self._clip))
+                self._preview(self._parameters or self._store.sample(self._body, self._clip))
         return self._report
 
-    def _npz(self, location: Location) -> None:
-        sample = self._store.sample(self._body, self._clip, location=location)
-        with about(location.subject(self._clip)):
-            arrays = _read_all(location.content(self._clip))
-            for key, part in split_poses(sample.poses).items():
-                if not np.array_equal(arrays.get(key, ()), part, equal_nan=True):
-                    raise InputError(f"its {key} is missing, or is not what poses holds. {AGAIN}")
-            self._accept(sample)
+    def _npz(self, content: Content) -> None:
+        sample, arrays = read_npz(content, self._body, self._clip, slice(None)), _read_all(content)
+        for key, part in split_poses(sample.poses).items():
+            if not np.array_equal(arrays.get(key, ()), part, equal_nan=True):
+                raise InputError(f"its {key} is missing, or is not what poses holds. {AGAIN}")
+        self._accept(sample)
 
-    def _hdf5(self, location: Location) -> None:
-        sample, first = (
-            self._store.sample(self._body, self._clip, location=location),
-            self._parameters,
-        )
-        with about(location.subject(self._clip)):
-            motion = np.hstack([sample.poses, sample.trans])
-            if first and not np.array_equal(motion, np.hstack([first.poses, first.trans])):
-                raise InputError(f"its motion is not the npz's. {AGAIN}")
-            self._accept(sample)
+    def _hdf5(self, content: Content) -> None:
+        sample = hdf5.read_hdf5(content, self._body, self._clip, slice(None))
+        motion, first = np.hstack([sample.poses, sample.trans]), self._parameters
+        if first and not np.array_equal(motion, np.hstack([first.poses, first.trans])):
+            raise InputError(f"its motion is not the npz's. {AGAIN}")
+        self._accept(sample)
 
-    def _bvh(self, location: Location) -> None:
-        with about(location.subject(self._clip)):
-            file = SkeletonFile.read(location.content(self._clip))
-            self._check_length(len(file.rig.channels), file.fps)
-            joints = file.checked_rest_joints(self._store.model, self._betas)
-            if self._parameters:
-                self._report.gap_mm = gap = _gap_mm(file, self._parameters, joints)
-                if gap > MOST_GAP_MM:
-                    raise InputError(f"a joint is {gap:.3g} mm from the parameters'. {AGAIN}")
-
-    def _glb(self, location: Location) -> None:
-        with about(location.subject(self._clip)), opened(location.content(self._clip)) as stream:
-            if not gltf.is_whole_glb(stream.read()):
-                raise InputError(f"it is truncated or no glb. {AGAIN}")
-
-    def _features(self, location: Location) -> None:
-        with about(location.subject(self._clip)):
-            features.read_features(location.content(self._clip))
+    def _bvh(self, content: Content) -> None:
+        file = SkeletonFile.read(content)
+        self._check_length(len(file.rig.channels), file.fps)
+        joints = file.checked_rest_joints(self._store.model, self._betas)
+        if self._parameters:
+            self._report.gap_mm = gap = _gap_mm(file, self._parameters, joints)
+            if gap > MOST_GAP_MM:
+                raise InputError(f"a joint is {gap:.3g} mm from the parameters'. {AGAIN}")
 
     def _preview(self, sample: Sample) -> None:
         with about(path := layout.preview_path(self._store.path, self._clip)):
@@ -210,6 +193,12 @@ class _Pair:
                 f"it has {frames} frames at {fps:g} Hz, but the manifest says "
                 f"{self._frames:g} at {self._fps:g} Hz. {AGAIN}"
             )
+
+
+def _check_glb(content: Content) -> None:
+    with opened(content) as stream:
+        if not gltf.is_whole_glb(stream.read()):
+            raise InputError(f"it is truncated or no glb. {AGAIN}")
 
 
 def _gap_mm(file: SkeletonFile, sample: Sample, rest_joints: RestJoints) -> float:
