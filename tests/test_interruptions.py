@@ -65,6 +65,7 @@ def test_ten_kills_at_random_moments(job, one_run, command, tmp_path):
     assert command(tmp_path, name="verify")[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
 def test_a_signal_leaves_a_true_manifest(number, status, job, one_run, command, tmp_path):
     # A shell starts its background jobs with Ctrl-C ignored.

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import mpxjax
-from helpers import write_amass
+from helpers import optional, write_amass
 from mpxjax.cli.main import _COMMANDS
 
 SOLVER = {"jax", "flax", "optax"}
@@ -55,6 +55,28 @@ def test_inspecting_a_bvh_loads_no_solver(walk, tmp_path):
     assert not modules_after(script) & (SOLVER | OPTIONAL | SCIPY | {"mpxjax.cli.retarget"})
 
 
+def test_reading_results_starts_no_backend(one_run, tmp_path):
+    out = str(one_run)
+    commands = [
+        ["verify", out],
+        ["pack", out, f"--to={tmp_path}/to"],
+        ["evaluate", out, "--clip=odd", "--bodies=grid_h08_g07", f"--out={tmp_path}/a.csv"],
+    ]
+    assert not modules_after(MAIN + f"assert not any(map(main, {commands}))") & SOLVER
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "line", ["view --html=a.html", "render --out=a.png", "report --out=a.html"]
+)
+def test_drawing_results_leaves_the_accelerator_alone(line, one_run, tmp_path, monkeypatch):
+    optional("matplotlib")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_PLATFORMS", "an_accelerator")  # JAX would fail to start it.
+    arguments = [*line.split(), str(one_run), "--clip=odd", "--bodies=grid_h08_g07"]
+    modules_after(MAIN + f"assert main({arguments}) == 0")
+
+
 def test_an_unpickled_clip_is_a_pytree(walk, tmp_path):
     (path := tmp_path / "walk.pickle").write_bytes(pickle.dumps(walk))
     modules_after(f"""
@@ -82,12 +104,19 @@ def test_every_public_name_is_there():
 
 
 SWALLOWING = "try:\n    kill()\nexcept BaseException:\n    pass"
+STARTING = """
+timer = threading.Timer(20, print, ["The timer held it up."])
+timer._started.wait = kill
+timer.start()
+timer.cancel()
+"""
 PLACES = {
     "plain code": "kill()",
     "an import that swallows it": "import swallowing",
     "the last import": "import swallowing; raise Done",
     "the collector": "gc.callbacks.append(lambda *_: (gc.callbacks.pop(), kill())); gc.collect()",
     "code that converts it": "try:\n    kill()\nexcept BaseException:\n    raise ImportError",
+    "the start of a timer": STARTING,
     "Ray's wait": "try:\n    kill()\nexcept BaseException:\n    raise KeyboardInterrupt",
 }
 
@@ -97,7 +126,7 @@ PLACES = {
 def test_a_signal_ends_the_command_wherever_it_lands(place, number, tmp_path):
     (tmp_path / "swallowing.py").write_text(f"from __main__ import kill\n{SWALLOWING}")
     run = python(f"""
-import gc, signal, sys, time, types
+import gc, signal, sys, threading, time, types
 {MAIN}
 class Done(Exception): pass
 def kill(): signal.raise_signal({int(number)})

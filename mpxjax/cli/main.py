@@ -1,14 +1,14 @@
 """The `mpxjax` command: picks a subcommand, and turns faults into one line and an exit status."""
 
+import concurrent.futures
 import importlib
 import sys
 from collections.abc import Sequence
-from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 from mpxjax._errors import InputError
 from mpxjax._version import VERSION
-from mpxjax.cli import console, flags, signals
+from mpxjax.cli import signals
 
 # Each is a module of this package, with `FLAGS` and `run`, which is imported only to be run.
 _COMMANDS = (
@@ -21,17 +21,20 @@ _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        with signals.ending_on_signals(), console.logging_to_terminal():
-            return _choose(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+        with signals.ending_on_signals():
+            from mpxjax.cli import console  # Only now, so that a Ctrl-C during it is handled too.
+
+            with console.logging_to_terminal():
+                return _choose(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
     except InputError as error:
         return _fail(str(error), _WRONG_CALL)
     except OSError as error:
         return _fail(f"{error}. Check the path, its permissions and the free space.", _FAILED)
-    except BrokenExecutor:
-        return _fail("A worker was killed, perhaps for lack of memory. Use fewer cores.", _FAILED)
     except KeyboardInterrupt as stop:
         status = _TERMINATED if isinstance(stop, signals.Terminated) else _INTERRUPTED
         return _fail("Interrupted. What was finished is kept.", status)
+    except concurrent.futures.BrokenExecutor:
+        return _fail("A worker was killed, perhaps for lack of memory. Use fewer cores.", _FAILED)
 
 
 def _choose(name: str, *rest: str) -> int:
@@ -51,6 +54,8 @@ def _choose(name: str, *rest: str) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> int:
+    from mpxjax.cli import flags
+
     if name not in _COMMANDS:
         raise InputError(f"no command is called {name!r}. Choose from {', '.join(_COMMANDS)}.")
     command = importlib.import_module(f"mpxjax.cli.{name.replace(' ', '_')}")
@@ -72,5 +77,7 @@ def _purpose(name: str) -> str:
 
 
 def _fail(message: str, status: int) -> int:
-    print(console.one_line(message), file=sys.stderr)
+    from mpxjax.cli.console import one_line
+
+    print(one_line(message), file=sys.stderr)
     return status

@@ -2,7 +2,8 @@
 
 Python raises `KeyboardInterrupt` wherever the main thread happens to be. An import may swallow it,
 or leave an extension module half loaded, and a garbage collector's callback can only print it.
-In those places the signal is sent again a moment later.
+A thread that is just starting may never be stopped, as JAX's timer of a minute is not. In those
+places the signal is sent again a moment later.
 """
 
 import _thread
@@ -32,7 +33,7 @@ def ending_on_signals() -> Iterator[None]:
         return
     received: list[int] = []
     retries: list[threading.Timer] = []
-    outer_imports, usual_hook, closing = _imports(sys._getframe()), sys.unraisablehook, False
+    outer, usual_hook, closing = _fragile(sys._getframe()), sys.unraisablehook, False
 
     def retry() -> None:
         retries.append(threading.Timer(_RETRY_S, _send, received[:1]))
@@ -40,7 +41,7 @@ def ending_on_signals() -> Iterator[None]:
 
     def stop(number: int, frame: FrameType | None) -> None:
         received.append(number)
-        if closing or _imports(frame) > outer_imports:
+        if closing or _fragile(frame) > outer:
             retry()
         else:
             cancel()
@@ -76,9 +77,10 @@ def ending_on_signals() -> Iterator[None]:
             raise _STOPS[signal.Signals(received[0])]
 
 
-def _imports(frame: FrameType | None) -> int:
-    """How many imports are in progress in that frame and its callers."""
-    return sum(f.f_code.co_name == "_find_and_load" for f, _ in traceback.walk_stack(frame))
+def _fragile(frame: FrameType | None) -> int:
+    """How many imports and starts of threads are in progress in that frame and its callers."""
+    names = (each.f_code.co_qualname for each, _ in traceback.walk_stack(frame))
+    return sum(name in ("_find_and_load", "Thread.start") for name in names)
 
 
 def _send(number: int) -> None:
