@@ -42,7 +42,7 @@ def test_ten_kills_at_random_moments(job, one_run, command, tmp_path):
     for kill in range(10):
         done, files = journalled(tmp_path), results_in(tmp_path)
         process = launch(*job, f"--out={tmp_path}", "--devices=1", pair_seconds=0.1)
-        # Solving takes far longer than writing, so half of the kills are aimed at the writing.
+        # A pair takes far longer than writing, so half of the kills are aimed at the writing.
         is_due = (
             (lambda files=files: results_in(tmp_path) != files)
             if kill % 2

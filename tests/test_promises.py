@@ -12,12 +12,12 @@ import pytest
 
 import mpxjax
 from helpers import read_csv
+from jobs import RELEASED_JOB as JOB
 from jobs import results_in
 from released import probes, program
 
 STORED = Path(__file__).parent / "released"
-FORMATS = "--formats=npz,bvh,h5,humanml3d"
-JOB = "--motions=clips", "--bodies=1.72m:64kg,grid_h08_g07", FORMATS, "--out=out"
+FORMATS = JOB[-1]
 
 pytestmark = pytest.mark.usefixtures("released")
 

@@ -42,7 +42,7 @@ FLAGS = [
     flag("formats", list, "npz,bvh", f"Any of {', '.join(layout.FORMATS)}."),
     flag("preset", tuple(PRESETS), DEFAULT_PRESET, "The objective."),
     flag("weights", list, None, "Changes to the preset's weights, such as touch=2,posture=0."),
-    flag("solver", tuple(PRESETS.values()), None, "The optimiser. Default: the preset's."),
+    flag("solver", tuple(PRESETS.values()), None, "Default: lbfgs, or adam under paper."),
     flag("lean_slopes", list, "{:g},{:g}".format(*LEAN_SLOPES), _LEAN_HELP),
     flag("shard", str, "0/1", "i/N does part i of N, counted from 0. All may share one --out."),
     flag("dry_run", bool, False, "Print the plan and the disk space needed, and write nothing."),
