@@ -1,6 +1,5 @@
 """Carries out a plan in this process, from files to files."""
 
-import contextlib
 import dataclasses
 from collections.abc import Generator, Iterator
 
@@ -69,10 +68,13 @@ class Machine:
             job.recorder.add_result(result, versions[result.clip.name])
 
         frames = {task.entry.name: task.frames for task in plan.tasks}
-        results = retarget_pairs(pairs(), job.method, self._runner, keep)
-        with contextlib.closing(results):
-            for result in results:
+        try:
+            for result in retarget_pairs(pairs(), job.method, self._runner, keep):
                 yield from refusals
                 refusals.clear()
                 yield result_row(result), frames[result.clip.name]
+        except BaseException:
+            # No pair may be written after the tables, wherever an interruption has landed.
+            self._runner.pool.shutdown(cancel_futures=True)
+            raise
         yield from refusals
