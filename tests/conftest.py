@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 
+import fake_solve
 import jobs
 import mpxjax
 from helpers import LARGE, MARKUP_CLIP, SMALL, remake, with_t_pose, write_amass

@@ -1,31 +1,29 @@
 """Carries out a plan on a Ray cluster, with one long-lived worker for each device."""
 
 import collections
-import dataclasses
 import logging
 import logging.handlers
 import signal
 import sys
 import time
 from collections.abc import Generator, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpxjax._errors import InputError
 from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.jobs.plan import Plan
-from mpxjax.jobs.run import Event, Job, carry_out
-from mpxjax.runtime.devices import Hardware, start_runner
+from mpxjax.jobs.run import Event, Job, Machine
+from mpxjax.runtime.devices import Hardware
 
 _log = logging.getLogger(__name__)
 
-_RESOURCES = {"gpu": "GPU", "tpu": "TPU", "cpu": "CPU"}
 _DEMANDS: dict[str, dict[str, Any]] = {
     "gpu": {"num_cpus": 0, "num_gpus": 1},
     "tpu": {"num_cpus": 0, "resources": {"TPU": 1}},
     "cpu": {"num_cpus": 1},
 }
 _MOST_PAIRS_A_PARCEL = {"gpu": 512, "tpu": 512, "cpu": 16}
-_PARCELS_A_WORKER = 4
+_PARCELS_A_WORKER = _FEWEST_WANTED = 4
 _ATTEMPTS = 3
 _POLL_S, _PATIENCE_S = 1.0, 900.0
 
@@ -49,71 +47,62 @@ class Cluster:
         if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray puts in its own.
             signal.signal(signal.SIGTERM, on_sigterm)
         self._ray, self._most_workers = ray, wanted.devices or sys.maxsize
-        offered = [name for name in _RESOURCES if ray.cluster_resources().get(_RESOURCES[name])]
+        offered = [name for name in _DEMANDS if ray.cluster_resources().get(name.upper())]
         self.platform = wanted.platform or next(iter(offered), "cpu")
         self._each = Hardware(self.platform, devices=1, batch=wanted.batch)
         if self.platform not in offered:
-            self.close()
-            raise InputError(f"the Ray cluster has no {self.platform}. Add a node that has one.")
+            _log.warning("The Ray cluster has no %s yet. Waiting for it to grow.", self.platform)
+
+    def __str__(self) -> str:
+        return f"{self.workers()} x Ray worker ({self.platform})"
 
     def close(self) -> None:
         self._ray.shutdown()
 
     def workers(self) -> int:
         """How many there is room for now. Nodes come and go."""
-        devices = self._ray.cluster_resources().get(_RESOURCES[self.platform], 0)
+        devices = self._ray.cluster_resources().get(self.platform.upper(), 0)
         return min(int(devices), self._most_workers)
+
+    def wanted_workers(self) -> int:
+        """More than there is room for, since an autoscaler adds nodes only for those that wait."""
+        return min(max(2 * self.workers(), _FEWEST_WANTED), self._most_workers)
 
     def carry_out(self, plan: Plan, job: Job) -> Generator[Event, None, None]:
         """A parcel whose worker dies goes to another."""
-        even_share = -(-plan.pairs // (_PARCELS_A_WORKER * max(self.workers(), 1)))
+        even_share = -(-plan.pairs // (_PARCELS_A_WORKER * self.wanted_workers()))
         parcels = plan.parcels(max(1, min(even_share, _MOST_PAIRS_A_PARCEL[self.platform])))
-        pool = _WorkerPool(self._ray, self.platform, job, self._each, parcels)
-        last_busy_s = time.monotonic()
+        pool = _WorkerPool(self._ray, job, self._each, parcels)
         while pool.parcels_left():
-            pool.hire(min(self.workers(), pool.parcels_left()))
-            yield from pool.step()
-            if pool.is_busy():
-                last_busy_s = time.monotonic()
-            elif time.monotonic() - last_busy_s > _PATIENCE_S:
+            if time.monotonic() - pool.last_busy_s > _PATIENCE_S:
+                if not pool.has_worked and not self.workers():
+                    raise InputError(f"the Ray cluster has no {self.platform}. Add such a node.")
                 raise ConnectionError("no Ray worker has been able to start for 15 minutes")
+            pool.hire(min(self.wanted_workers(), pool.parcels_left()))
+            yield from pool.step()
 
 
-@dataclasses.dataclass(frozen=True)
-class _Parcel:
+class _Parcel(NamedTuple):
     plan: Plan
-    deaths: int = 0
-
-    @property
-    def is_last_attempt(self) -> bool:
-        return self.deaths + 1 >= _ATTEMPTS
+    attempt: int = 1
 
 
 class _WorkerPool:
     """The workers of one run, and the parcels that they have yet to finish."""
 
-    def __init__(
-        self,
-        ray: Any,
-        platform: str,
-        job: Job,
-        hardware: Hardware,
-        parcels: Iterator[Plan],
-    ) -> None:
+    def __init__(self, ray: Any, job: Job, hardware: Hardware, parcels: Iterator[Plan]) -> None:
         self._ray, self._job = ray, job
         self._start_arguments = ray.put(job), hardware
-        self._worker_class = ray.remote(**_DEMANDS[platform])(_Worker)
+        self._worker_class = ray.remote(**_DEMANDS[hardware.platform or "cpu"])(_Worker)
         self._queue = collections.deque(map(_Parcel, parcels))
         self._idle: list[Any] = []
         self._calls: dict[Any, tuple[Any, _Parcel | None]] = {}
         """The worker of each call that is under way, and its parcel if it has one."""
         self._failed_starts = self._most_hired = 0
+        self.last_busy_s, self.has_worked = time.monotonic(), False
 
     def parcels_left(self) -> int:
         return len(self._queue) + sum(parcel is not None for _, parcel in self._calls.values())
-
-    def is_busy(self) -> bool:
-        return any(parcel for _, parcel in self._calls.values())
 
     def hire(self, workers: int) -> None:
         self._most_hired = max(self._most_hired, workers)
@@ -126,9 +115,11 @@ class _WorkerPool:
         while self._idle and self._queue:
             worker, parcel = self._idle.pop(), self._queue.popleft()
             self._calls[worker.work.remote(parcel.plan)] = worker, parcel
-        if not self._calls:
-            time.sleep(_POLL_S)
-            return
+        if any(parcel for _, parcel in self._calls.values()):
+            self.last_busy_s, self.has_worked = time.monotonic(), True
+        if not self._queue:  # No node should be added for a worker that would have nothing to do.
+            for call in [call for call, (_, parcel) in self._calls.items() if not parcel]:
+                self._ray.kill(self._calls.pop(call)[0])
         for call in self._ray.wait(list(self._calls), timeout=_POLL_S)[0]:
             yield from self._collect(call, *self._calls.pop(call))
 
@@ -137,7 +128,8 @@ class _WorkerPool:
             events, messages = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
             # A wrong call meets every worker alike. A disk's fault may pass, but is not the clips'.
-            cause, is_final = getattr(error, "cause", None), not parcel or parcel.is_last_attempt
+            cause = getattr(error, "cause", None)
+            is_final = not parcel or parcel.attempt == _ATTEMPTS
             if isinstance(cause, InputError) or (isinstance(cause, OSError) and is_final):
                 raise cause from None
             self._ray.kill(worker)
@@ -161,16 +153,16 @@ class _WorkerPool:
                 raise InputError(
                     f"Ray workers cannot start ({cause}). Install mpxjax on each node."
                 )
-        elif not parcel.is_last_attempt:
+        elif parcel.attempt < _ATTEMPTS:
             # At the front, or a full disk would end the run only after every parcel had met it.
-            self._queue.appendleft(_Parcel(parcel.plan, parcel.deaths + 1))
+            self._queue.appendleft(_Parcel(parcel.plan, parcel.attempt + 1))
         else:
             reason = (
                 f"{_ATTEMPTS} Ray workers died on it ({cause}). "
                 "Check their memory and logs, and run the job again."
             )
             for task in parcel.plan.tasks:
-                yield self._job.refuse(task.entry.refusal(reason), task.frames * len(task.targets))
+                yield self._job.refuse(task.entry.refusal(reason), task.all_frames)
 
 
 _Answer = tuple[list[Event], list[tuple[int, str]]]
@@ -181,10 +173,10 @@ class _Worker:
     """Keeps its compiled programs and its bodies from one parcel to the next."""
 
     def start(self, job: Job, hardware: Hardware) -> _Answer:
-        if job.recorder.config.method_version != METHOD_VERSION:
+        if job.method_version != METHOD_VERSION:
             raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
         job.recorder.check_folder()
-        self._job, self._runner = job, start_runner(hardware)
+        self._job, self._machine = job, Machine(hardware)
         self._logged = logging.handlers.BufferingHandler(sys.maxsize)
         logging.getLogger("mpxjax").addHandler(self._logged)
         logging.getLogger("mpxjax").setLevel(logging.INFO)
@@ -195,5 +187,5 @@ class _Worker:
 
     def work(self, plan: Plan) -> _Answer:
         self._logged.flush()
-        events = list(carry_out(plan, self._job, self._runner))
+        events = list(self._machine.carry_out(plan, self._job))
         return events, [(record.levelno, record.getMessage()) for record in self._logged.buffer]
