@@ -33,7 +33,7 @@ def outward_hull(points):
 
 
 def stacked(field):
-    field = fields.Fields(*field, np.zeros(3)) if isinstance(field, tuple) else field
+    field = fields.Fields(*field) if isinstance(field, tuple) else field
     return jax.tree.map(lambda leaf: jnp.asarray(leaf[None], jnp.float32), field)
 
 

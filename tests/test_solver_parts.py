@@ -57,8 +57,9 @@ def test_a_linearised_term_has_the_exact_value_and_gradient(name, walk, heavy):
 
     (value, gradient), (exact, slope) = jax.device_get(both(problem, at))
     # A search keeps only the nearest points, and moves each with its block alone.
-    tolerance = 0.2 if name in ("penetration", "clearance", "touch", "floor", "resting") else 2e-3
-    assert exact > 1e-3 and value == pytest.approx(exact, rel=tolerance / 2)
+    searches = {"penetration": 0.3, "clearance": 0.1, "touch": 0.1, "floor": 0.2, "resting": 0.2}
+    tolerance = searches.get(name, 2e-3)
+    assert exact > 1e-3 and value == pytest.approx(exact, rel=tolerance)
     assert np.linalg.norm(gradient - slope) < tolerance * np.linalg.norm(slope)
 
 

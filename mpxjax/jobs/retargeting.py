@@ -107,9 +107,11 @@ def retarget_pairs(
         for clip, body, source in _ahead(with_studies(), cores - 1):
             queue.append((clip.frames, runner.pool.submit(work, clip, body, source)))
             while queue and (queue[0][1].done() or is_full()):
-                yield queue.popleft()[1].result()
+                yield queue[0][1].result()
+                queue.popleft()
         while queue:
-            yield queue.popleft()[1].result()
+            yield queue[0][1].result()
+            queue.popleft()
     finally:
         wait([future for _, future in queue if not future.cancel()])
 

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from mpxjax.body.geometry import CM_PER_M
+from mpxjax.energy.landmarks import root_offset
 from mpxjax.energy.posing import corrected
 from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.quantity import Quantity
@@ -41,7 +42,7 @@ class Linearisation:
         offset = offset_cm(problem, at)
         pose = corrected(problem.geometry, problem.rotations, problem.root_cm, at[:-1], offset)
         self.twists = _twists(problem, pose)
-        read = dict.fromkeys(quantity for term in weights for quantity in term.reads)
+        read = dict.fromkeys([root_offset, *(each for term in weights for each in term.reads)])
         self.quantities = {each: materialise(each.linearise(problem, pose)) for each in read}
         moved_by = {
             q: each.moved_by for q, each in self.quantities.items() if each.moved_by is not None

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mpxjax.energy.landmarks import root_offset
 from mpxjax.energy.quantity import Linearised, Quantity
 from mpxjax.energy.term import Term
 from mpxjax.geometry.arrays import Values, materialise, product, ramp
@@ -71,7 +72,7 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
 
 def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
     """The squared rate at which each row of a quantity changes the weighted residuals."""
-    stiffnesses: dict[Quantity, Array] = {}
+    stiffnesses = {root_offset: jnp.zeros_like(local.quantities[root_offset].values)}
     for term, weight in local.weights.items():
         values = [local.quantities[quantity].values for quantity in term.reads]
         for index, residual in enumerate(term.residuals_of(local.problem, values)):

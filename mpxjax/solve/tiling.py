@@ -129,7 +129,7 @@ class Tiling:
     def _count(self, frames: int | Values) -> int | Values:
         """How many tiles reach the last frame that they sample."""
         beyond_first = (frames - 1) // self.timeline.lag - SPANS * self.spacing
-        return 1 + (beyond_first > 0) * -(-beyond_first // (_STEP * self.spacing))
+        return 1 + namespace(frames).maximum(-(-beyond_first // (_STEP * self.spacing)), 0)
 
 
 def _poses_cm(problem: Problem) -> Float[Values, "*tile feature frame"]:

@@ -59,8 +59,9 @@ def files():
     result = mpxjax.retarget(clip, clip.body)
     assert result.status == "source" and mpxjax.to_humanml3d(result).shape[1] == 263
     for ending in ("npz", "bvh", "h5", "glb", "npy"):
-        mpxjax.save(result, f"saved/me/walk.{ending}")
-        assert Path(f"saved/me/walk.{ending}").stat().st_size
+        path = Path("saved/me" if ending in ("npz", "bvh") else "exported", f"walk.{ending}")
+        mpxjax.save(result, path)
+        assert path.stat().st_size
     assert mpxjax.load_clip("saved/me/walk.npz", model=None, fps=15, source_fps=30).frames == 20
     options = {"source_body": clip.body, "source_model": None, "skeleton_map": None}
     read = mpxjax.load_clip("saved/me/walk.bvh", up_axis="y", units="cm", stride=2, **options)
