@@ -1,6 +1,7 @@
 """How deep the points of one solid lie inside another."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Self
 
@@ -15,7 +16,7 @@ from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.quantity import Linearised, Quantity, moved_by, wrenches
 from mpxjax.energy.tiles import Tiler
 from mpxjax.geometry import fields, vectors
-from mpxjax.geometry.arrays import Values, materialise, rows
+from mpxjax.geometry.arrays import Values, materialise, rows, unless_on_tpu
 from mpxjax.geometry.fields import Distances, Places
 from mpxjax.motion.copy import Joints
 
@@ -53,7 +54,7 @@ class Probes:
     @property
     def relative(self) -> Float[Values, "probe 3 4 frame"]:
         """From the mover's frame to the obstacle's."""
-        movers, obstacles = rows(self.joints, self.carriers)
+        movers, obstacles = materialise(unless_on_tpu(operator.getitem, rows, self.joints, self.carriers))
         return materialise(vectors.seen_from(obstacles, movers))
 
     def places_cm(self, points_cm: Float[Values, "probe point 3 #frame"]) -> Places:

@@ -35,8 +35,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,
     # The older emitters vectorise gathers, and compile sooner.
     "xla_cpu_use_fusion_emitters": False,
-    # The library kernels are up to fifty times slower on short sums.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # The library kernels are up to fifty times slower on short sums, and use other cores.
+    "xla_cpu_experimental_ynn_fusion_type": "",
 }
 _programs: dict[Hashable, jax.stages.Compiled] = {}
 _locks: dict[Hashable, threading.Lock] = {}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from mpxjax.solve.descent import Schedule, State, energy_and_gradient
 from mpxjax.solve.linearisation import Linearisation
-from mpxjax.solve.tiling import Tile
+from mpxjax.solve.tiling import CONTROLS, Tile
 
 
 class Adam(Schedule):
@@ -17,6 +17,9 @@ class Adam(Schedule):
     step_size: float = 5e-3
 
     steps_per_run = 10
+
+    def memory_shape(self, unknowns: int) -> tuple[int, ...]:
+        return 2, CONTROLS, unknowns
 
     def gentler(self) -> Self:
         return self.replace(runs=2 * self.runs, step_size=self.step_size / 2)
@@ -39,10 +42,10 @@ class Adam(Schedule):
             return (step - size.astype(step.dtype) * update, after), None
 
         count = (state.runs * self.steps_per_run).astype(jnp.int32)
-        start = jnp.zeros_like(state.controls), optax.ScaleByAdamState(count, *state.moments)
+        start = jnp.zeros_like(state.controls), optax.ScaleByAdamState(count, *state.memory)
         (step, last), _ = jax.lax.scan(take_step, start, length=self.steps_per_run)
         return state.replace(
             controls=state.controls + step,
-            moments=jnp.stack([last.mu, last.nu]),
+            memory=jnp.stack([last.mu, last.nu]),
             converged=state.runs + 1 >= self.runs,
         )

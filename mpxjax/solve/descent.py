@@ -20,8 +20,8 @@ class State(Node):
     controls: Unknowns
     tied: Unknowns
     """The spline's control points: `controls` under the tile's ties."""
-    moments: Float[Values, "2 control unknown"]
-    """Adam's. L-BFGS carries nothing over, because each run has new coordinates."""
+    memory: Float[Values, "*own"]
+    """What the optimiser carries from run to run."""
     runs: Int[Values, ""]
     converged: Bool[Values, ""]
     elsewhere: dict[str, Float[Values, "row"]]
@@ -36,6 +36,9 @@ class Schedule(Node, abc.ABC):
     step_size: float
 
     steps_per_run = 0
+
+    @abc.abstractmethod
+    def memory_shape(self, unknowns: int) -> tuple[int, ...]: ...
 
     @abc.abstractmethod
     def gentler(self) -> Self:

@@ -11,7 +11,7 @@ from mpxjax.geometry.arrays import materialise, product
 from mpxjax.geometry.linear import inverse_cholesky
 from mpxjax.solve.descent import Schedule, State, energy_and_gradient
 from mpxjax.solve.linearisation import Linearisation
-from mpxjax.solve.preconditioner import gauss_newton_blocks
+from mpxjax.solve.preconditioner import BLOCKS, gauss_newton_blocks
 from mpxjax.solve.tiling import Tile, Unknowns
 
 _MEMORY, _BACKTRACK = 2, 0.3
@@ -38,6 +38,9 @@ class Lbfgs(Schedule):
 
     steps_per_run = 10
 
+    def memory_shape(self, unknowns: int) -> tuple[int, ...]:
+        return BLOCKS, unknowns, unknowns
+
     def gentler(self) -> Self:
         return type(self)(2 * self.runs, self.step_size / 2, self.tolerance / 2, 2 * self.damping)
 
@@ -46,11 +49,17 @@ class Lbfgs(Schedule):
 
         basis, unknowns = tile.basis(), state.controls.shape[-1]
         shares = product("cf,f->c", basis, tile.problem.timeline.shares())[:, None]
-        with jax.named_scope("precondition"):
+
+        def factorised() -> Array:
             damping = self.damping * jnp.eye(unknowns, dtype=basis.dtype)[None]
-            factors = inverse_cholesky(gauss_newton_blocks(tile, local) + damping)
-            transposed = materialise(factors.mT)
-            scales = jnp.where(shares > 0, jax.lax.rsqrt(2 * shares), 0.0)
+            return inverse_cholesky(gauss_newton_blocks(tile, local) + damping)
+
+        # The first run moves the limbs far. After that, a preconditioner serves for two.
+        with jax.named_scope("precondition"):
+            is_stale = (state.runs == 0) | (state.runs % 2 == 1)
+            factors = jax.lax.cond(is_stale, factorised, lambda: state.memory)
+        transposed = materialise(factors.mT)
+        scales = jnp.where(shares > 0, jax.lax.rsqrt(2 * shares), 0.0)
 
         def times(rows: Unknowns, blocks: Array) -> Unknowns:
             by_block = rows.reshape(len(blocks), -1, unknowns)
@@ -82,5 +91,5 @@ class Lbfgs(Schedule):
             last, values = jax.lax.scan(try_step, first, length=self.steps_per_run)
         converged = values[0] - last.energy <= self.tolerance * last.energy
         return state.replace(
-            controls=state.controls + times(scales * last.point, factors), converged=converged
+            controls=state.controls + times(scales * last.point, factors), memory=factors, converged=converged
         )

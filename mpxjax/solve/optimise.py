@@ -85,10 +85,11 @@ class Descent:
         self._tiles = self._tiling.tiles(problem.replace(targets=targets))
         self._originals = self._tiling.originals(self._tiles)
         count, unknowns = len(self._tiles.owned), 3 * (len(problem.rotations) + 1)
+        dtype = np.float32 if xp is np else float
         self.start = State(
             controls=xp.zeros((count, CONTROLS, unknowns)),
             tied=xp.zeros((count, CONTROLS, unknowns)),
-            moments=xp.zeros((count, 2, CONTROLS, unknowns)),
+            memory=xp.zeros((count, *schedule.memory_shape(unknowns)), dtype=dtype),
             runs=xp.zeros(count, dtype=int),
             converged=~self._tiles.owned.any(1) | (self._originals != np.arange(count)),
             elsewhere={t.name: xp.zeros((count, t.clip_means)) for t in terms if t.clip_means},

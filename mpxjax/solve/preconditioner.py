@@ -13,9 +13,9 @@ from mpxjax.energy.quantity import Linearised, Quantity
 from mpxjax.energy.term import Term
 from mpxjax.geometry.arrays import Values, materialise, product, ramp
 from mpxjax.solve.linearisation import Linearisation
-from mpxjax.solve.tiling import Tile
+from mpxjax.solve.tiling import CONTROLS, Tile
 
-_CONTROLS_A_BLOCK = 3
+BLOCKS = CONTROLS // 3
 _ACTIVE_CM = (-1.5, 0.0)
 """A one-sided residual counts from a little before it is pressed."""
 _ROUGHNESS = 0.6
@@ -32,7 +32,7 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
     """
     timeline = tile.problem.timeline
     reach = (
-        tile.basis().reshape(-1, _CONTROLS_A_BLOCK, timeline.frames).sum(1) * timeline.mask[None]
+        tile.basis().reshape(BLOCKS, -1, timeline.frames).sum(1) * timeline.mask[None]
     )
     reach = materialise(reach / reach.sum(1, keepdims=True).clip(min=1e-6))
     middles = product("bf,f->b", reach, jnp.arange(timeline.frames, dtype=reach.dtype)).round()
