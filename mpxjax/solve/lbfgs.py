@@ -31,7 +31,7 @@ class Lbfgs(Schedule):
 
     runs: int = 8
     step_size: float = 0.85
-    tolerance: float = 0.15
+    tolerance: float = 0.2
     """It stops when a run gains less than this share of the energy."""
     damping: float = 70.0
     """The energy of a step of one radian, which keeps a run where its linearisation holds."""

@@ -16,9 +16,9 @@ _excess = excess_depth(
     lambda problem: problem.targets["clearance"].value,
     on_skin=True,
     groups=4,
-    kept_probes=16,
+    kept_probes=12,
     kept_points=4,
-    ranking_points=12,
+    ranking_points=8,
 )
 
 
