@@ -18,9 +18,9 @@ from takes import BODIES, CLEAN_CAPTURE, TAKES
 import mpxjax
 from mpxjax.body.measures import measure
 from mpxjax.body.sizing import size_directions
-from mpxjax.cli.runtime import start_runner
-from mpxjax.solve.engine import retarget_pairs
-from mpxjax.solve.method import choose_method
+from mpxjax.jobs.method import choose_method
+from mpxjax.jobs.retargeting import retarget_pairs
+from mpxjax.runtime.devices import start_runner
 
 MOST = {
     "penetration_cm": 1.0,

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import mpxjax
-from mpxjax.evaluate import baseline, judge
+from mpxjax.evaluate import judge
+from mpxjax.motion.copy import copy_root
 from mpxjax.runtime.devices import usable_cores
 
 COLUMNS = {
@@ -38,7 +39,7 @@ def score_all(results: Mapping[str, Sequence[mpxjax.Result]], stride: int) -> di
         reference, found = judge.study(clip, stride), []
         for method, motions in {"copy": first, **results}.items():
             for result in (each for each in motions if each.clip is clip):
-                copy = np.asarray(clip.rotations), baseline.copy_root(clip, result.body)
+                copy = np.asarray(clip.rotations), copy_root(clip, result.body)
                 motion = copy if method == "copy" else (result.rotations, result.root)
                 scores = judge.score(reference, result.body, *motion, copy[1])
                 found.append((method, Row(clip.name, result.body.name, result.status, scores)))

@@ -4,7 +4,6 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-import fake_solve
 import jax
 import numpy as np
 import pytest

@@ -99,7 +99,7 @@ def clearance(clip, moved):
         if mover not in EXTREMITIES:
             pair = reference.PAIRS.index(tuple(sorted((mover, solid))))
             inherited = np.clip(in_source[pair], 1, np.inf if solid in (PELVIS, TORSO) else 2)
-            allowance = max(max(at_rest[pair], 0) + 2, inherited)
+            allowance = max(at_rest[pair] + 2, inherited)
         depths = -distance(moved, solid, probing(moved, mover, solid))
         total += excess(depths.reshape(-1, 16, 4).max(1) - allowance)
     return total

@@ -44,7 +44,13 @@ def test_every_layer_is_listed():
 def test_imports_point_one_way(layer):
     names = list(imported_modules(ROOT / "mpxjax" / layer))
     used = {name.split(".")[1] for name in names if name.startswith("mpxjax.")}
-    assert used <= {"_errors", "_pytree", "_version", *LAYERS[: LAYERS.index(layer) + 1]}
+    assert used <= {
+        "_errors",
+        "_presets",
+        "_pytree",
+        "_version",
+        *LAYERS[: LAYERS.index(layer) + 1],
+    }
     if LAYERS.index(layer) < LAYERS.index("io"):
         assert not {name.split(".")[0] for name in names} & {"os", "io", "absl"}
 

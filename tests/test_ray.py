@@ -14,10 +14,10 @@ from jobs import PAIRS, RELEASED_JOB, assert_same_dataset, finish, journalled, l
 from mpxjax import InputError
 from mpxjax._version import METHOD_VERSION
 from mpxjax.cli.main import main
-from mpxjax.jobs.cluster import Cluster, _Worker, _WorkerPool
+from mpxjax.jobs.cluster import Cluster, _WorkerPool
 from mpxjax.jobs.inputs import Entry, Origin
 from mpxjax.jobs.plan import Plan, Task
-from mpxjax.jobs.run import Job
+from mpxjax.jobs.run import Job, Worker
 from mpxjax.runtime.devices import Hardware
 
 SETTINGS = {
@@ -126,7 +126,7 @@ def test_workers_add_to_a_folder_of_the_first_method(cluster, command):
 
 def test_a_worker_of_another_method_does_not_start():
     with pytest.raises(InputError, match="Install one version"):
-        _Worker().start(Job(None, None, None, METHOD_VERSION + 1), Hardware())
+        Worker().start(Job(None, None, None, METHOD_VERSION + 1), Hardware())
 
 
 def test_without_the_extra_the_message_names_it(command, tmp_path, monkeypatch):

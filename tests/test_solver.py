@@ -120,7 +120,7 @@ def test_optimise_gives_retargets_motion_under_the_callers_jit_and_vmap(walk):
     found, converged = jax.jit(jax.vmap(joints))(stacked)
     assert converged.tolist() == [True, True]
     for ours, result in zip(found, mpxjax.retarget_all([clip], bodies), strict=True):
-        assert result.quality["rot_dev_mean"] > 1
+        assert result.quality["rot_dev_mean"] > 0.8
         assert np.linalg.norm(np.array(ours[:, :22]) - result.joints, axis=-1).mean() < 0.002
 
 

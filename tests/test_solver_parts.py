@@ -43,7 +43,7 @@ def exact_total(problem, weights, corrections):
 @pytest.mark.parametrize("name", TERMS)
 def test_a_linearised_term_has_the_exact_value_and_gradient(name, walk, heavy):
     pressed = walk.rotations.copy()
-    pressed[:, 16, 2] -= 0.2
+    pressed[:, 16, 2] -= 0.2 * (name != "penetration")  # That keeps 8 points of a buried block.
     problem = first_tile(remake(walk, rotations=pressed), heavy).problem
     if name == "resting":  # Nothing but the feet rests on the floor in a walk.
         problem.targets[name] = problem.targets[name].clip(max=60)

@@ -17,6 +17,7 @@ from mpxjax.io.bodies import read_targets
 from mpxjax.io.files import user_path
 from mpxjax.io.models import load_model
 from mpxjax.jobs.cluster import Cluster
+from mpxjax.jobs.cores import Cores
 from mpxjax.jobs.folder import OutputFolder
 from mpxjax.jobs.inputs import demo_entries
 from mpxjax.jobs.method import DEFAULT_PRESET, PRESETS, choose_method
@@ -65,10 +66,10 @@ def run(values: Flags) -> int:
     if values.ray:
         with contextlib.closing(Cluster(values.ray, wanted)) as cluster:
             return _retarget(values, cluster)
-    return _retarget(values, Machine(wanted))
+    return _retarget(values, Cores(cores) if (cores := wanted.cores()) else Machine(wanted))
 
 
-def _retarget(values: Flags, workers: Cluster | Machine | None) -> int:
+def _retarget(values: Flags, workers: Cluster | Cores | Machine | None) -> int:
     shard, formats = Shard.parse(values.shard), layout.formats_named(values.formats)
     if (out := user_path(values.out)).exists() and not out.is_dir():
         raise InputError(f"--out is {values.out!r}. Give a folder.")

@@ -54,7 +54,9 @@ class Probes:
     @property
     def relative(self) -> Float[Values, "probe 3 4 frame"]:
         """From the mover's frame to the obstacle's."""
-        movers, obstacles = materialise(unless_on_tpu(operator.getitem, rows, self.joints, self.carriers))
+        movers, obstacles = materialise(
+            unless_on_tpu(operator.getitem, rows, self.joints, self.carriers)
+        )
         return materialise(vectors.seen_from(obstacles, movers))
 
     def places_cm(self, points_cm: Float[Values, "probe point 3 #frame"]) -> Places:

@@ -2,7 +2,6 @@
 
 import collections
 import logging
-import logging.handlers
 import signal
 import sys
 import time
@@ -10,9 +9,8 @@ from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from mpxjax._errors import InputError
-from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.jobs.plan import Plan
-from mpxjax.jobs.run import Event, Job, Machine
+from mpxjax.jobs.run import Event, Job, Worker
 from mpxjax.runtime.devices import Hardware
 
 _log = logging.getLogger(__name__)
@@ -93,7 +91,7 @@ class _WorkerPool:
     def __init__(self, ray: Any, job: Job, hardware: Hardware, parcels: Iterator[Plan]) -> None:
         self._ray, self._job = ray, job
         self._start_arguments = ray.put(job), hardware
-        self._worker_class = ray.remote(**_DEMANDS[hardware.platform or "cpu"])(_Worker)
+        self._worker_class = ray.remote(**_DEMANDS[hardware.platform or "cpu"])(Worker)
         self._queue = collections.deque(map(_Parcel, parcels))
         self._idle: list[Any] = []
         self._calls: dict[Any, tuple[Any, _Parcel | None]] = {}
@@ -163,29 +161,3 @@ class _WorkerPool:
             )
             for task in parcel.plan.tasks:
                 yield self._job.refuse(task.entry.refusal(reason), task.all_frames)
-
-
-_Answer = tuple[list[Event], list[tuple[int, str]]]
-"""What happened, and the level and text of what was logged."""
-
-
-class _Worker:
-    """Keeps its compiled programs and its bodies from one parcel to the next."""
-
-    def start(self, job: Job, hardware: Hardware) -> _Answer:
-        if job.method_version != METHOD_VERSION:
-            raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
-        job.recorder.check_folder()
-        self._job, self._machine = job, Machine(hardware)
-        self._logged = logging.handlers.BufferingHandler(sys.maxsize)
-        logging.getLogger("mpxjax").addHandler(self._logged)
-        logging.getLogger("mpxjax").setLevel(logging.INFO)
-        return self.answer()
-
-    def answer(self) -> _Answer:
-        return [], []
-
-    def work(self, plan: Plan) -> _Answer:
-        self._logged.flush()
-        events = list(self._machine.carry_out(plan, self._job))
-        return events, [(record.levelno, record.getMessage()) for record in self._logged.buffer]

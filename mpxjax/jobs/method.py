@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Collection, Mapping, Sequence
 
 from mpxjax._errors import InputError
+from mpxjax._presets import PAPER, REFINED
 from mpxjax.motion.copy import LEAN_SLOPES
 
 PRESETS = {"refined": "lbfgs", "paper": "adam"}
@@ -31,19 +32,20 @@ def choose_method(
     lean_slopes: Sequence[float] = LEAN_SLOPES,
 ) -> Method:
     """`weights` change the preset's, and may add terms of the other preset."""
-    from mpxjax.energy import presets  # A command's --help needs only the names above.
-
     _check_known("preset", preset, PRESETS)
     solver = PRESETS[preset] if solver is None else solver
     _check_known("solver", solver, PRESETS.values())
-    chosen = {**getattr(presets, preset.upper()), **(weights or {})}
+    terms, chosen = (
+        PAPER | REFINED,
+        {**(PAPER if preset == "paper" else REFINED), **(weights or {})},
+    )
     for name, weight in chosen.items():
-        _check_known("term", name, presets.TERMS)
+        _check_known("term", name, terms)
         if not (isinstance(weight, numbers.Real) and 0 <= float(weight) <= _MOST_WEIGHT):
             raise InputError(
                 f"the weight of {name} is {weight!r}. Give a number from 0 to {_MOST_WEIGHT:g}."
             )
-    ordered = {name: float(chosen[name]) for name in presets.TERMS if name in chosen}
+    ordered = {name: float(chosen[name]) for name in terms if name in chosen}
     return Method(preset, ordered, solver, _checked_slopes(lean_slopes))
 
 

@@ -1,10 +1,12 @@
 """Carries out a plan in this process, from files to files."""
 
 import dataclasses
+import logging.handlers
+import sys
 from collections.abc import Generator, Iterator
 
 from mpxjax._errors import InputError, Refusal
-from mpxjax._version import METHOD_VERSION
+from mpxjax._version import METHOD_VERSION, VERSION
 from mpxjax.body.body import Body
 from mpxjax.io.reading import Reading
 from mpxjax.jobs.method import Method
@@ -38,7 +40,7 @@ class Machine:
     """This process's devices, with the interface of a `Cluster`."""
 
     def __init__(self, wanted: Hardware) -> None:
-        self._runner = start_runner(wanted)
+        self._runner = start_runner(wanted, owns_process=True)
 
     def __str__(self) -> str:
         return self._runner.description
@@ -78,3 +80,29 @@ class Machine:
             self._runner.pool.shutdown(cancel_futures=True)
             raise
         yield from refusals
+
+
+Answer = tuple[list[Event], list[tuple[int, str]]]
+"""What happened, and the level and text of what was logged."""
+
+
+class Worker:
+    """A `Machine` in another process. It keeps its programs and bodies from parcel to parcel."""
+
+    def start(self, job: Job, hardware: Hardware) -> Answer:
+        if job.method_version != METHOD_VERSION:
+            raise InputError(f"a Ray node has mpxjax {VERSION}. Install one version on all nodes.")
+        job.recorder.check_folder()
+        self._job, self._machine = job, Machine(hardware)
+        self._logged = logging.handlers.BufferingHandler(sys.maxsize)
+        logging.getLogger("mpxjax").addHandler(self._logged)
+        logging.getLogger("mpxjax").setLevel(logging.INFO)
+        return self.answer()
+
+    def answer(self) -> Answer:
+        return [], []
+
+    def work(self, plan: Plan) -> Answer:
+        self._logged.flush()
+        events = list(self._machine.carry_out(plan, self._job))
+        return events, [(record.levelno, record.getMessage()) for record in self._logged.buffer]

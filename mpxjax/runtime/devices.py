@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import math
 import os
 import re
@@ -49,6 +50,19 @@ class Hardware:
             raise InputError(f"--batch is {batch}. Give 1 to {_MOST_TILES} tiles.")
         return cls(platform, devices, shape, batch)
 
+    def cores(self) -> int | None:
+        """How many CPU cores do the work, or None if devices do.
+
+        JAX takes seconds to load, and finds no accelerator without a plug-in, so it is asked last.
+        """
+        has_plug_in = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+        if self.mesh or self.platform in _EXTRAS:
+            return None
+        may_differ = has_plug_in or os.environ.get("JAX_PLATFORMS", "cpu") not in ("cpu", "")
+        if may_differ and not self.platform and _local_devices(None)[0].platform != "cpu":
+            return None
+        return min(self.devices or _MOST_DEVICES, usable_cores())
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -61,24 +75,26 @@ def use_cpu_only() -> None:
     jax.config.update("jax_platforms", "cpu")
 
 
-def start_runner(wanted: Hardware = Hardware()) -> "Runner":
+def start_runner(wanted: Hardware = Hardware(), *, owns_process: bool = False) -> "Runner":
     """On the local accelerators, or else on every CPU core that this process may use.
 
-    Only a `platform` or a `mesh` changes a setting of JAX.
+    With the defaults, it changes no setting of JAX.
     """
     import jax
 
     from mpxjax.runtime.batches import BatchRunner
     from mpxjax.runtime.runner import CoreRunner
 
+    if owns_process:  # A lane then runs its own programs, and hands none to another thread.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     if wanted.platform == "cpu":
         use_cpu_only()
     if wanted.mesh:
         with contextlib.suppress(RuntimeError):  # The count is fixed once JAX has started.
             jax.config.update("jax_num_cpu_devices", wanted.devices)
     devices = _local_devices(wanted.platform)
-    if devices[0].platform == "cpu" and not wanted.mesh:
-        return CoreRunner(devices[0], min(wanted.devices or _MOST_DEVICES, usable_cores()))
+    if devices[0].platform == "cpu" and (cores := wanted.cores()):
+        return CoreRunner(devices[0], cores)
     if (wanted.devices or 0) > len(devices):
         raise InputError(
             f"{wanted.devices} devices were asked for, but JAX finds {len(devices)} x "

@@ -91,5 +91,7 @@ class Lbfgs(Schedule):
             last, values = jax.lax.scan(try_step, first, length=self.steps_per_run)
         converged = values[0] - last.energy <= self.tolerance * last.energy
         return state.replace(
-            controls=state.controls + times(scales * last.point, factors), memory=factors, converged=converged
+            controls=state.controls + times(scales * last.point, factors),
+            memory=factors,
+            converged=converged,
         )

@@ -31,9 +31,7 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
     of the middle one, since a spring turns with its limb.
     """
     timeline = tile.problem.timeline
-    reach = (
-        tile.basis().reshape(BLOCKS, -1, timeline.frames).sum(1) * timeline.mask[None]
-    )
+    reach = tile.basis().reshape(BLOCKS, -1, timeline.frames).sum(1) * timeline.mask[None]
     reach = materialise(reach / reach.sum(1, keepdims=True).clip(min=1e-6))
     middles = product("bf,f->b", reach, jnp.arange(timeline.frames, dtype=reach.dtype)).round()
     middle = jax.nn.one_hot(middles.astype(int), timeline.frames, dtype=reach.dtype)

@@ -1,12 +1,14 @@
-"""Spreads NumPy work over processes, since Python's lock would hold threads to one core."""
+"""Spreads work over processes, since Python's lock would hold threads to one core."""
 
 import contextlib
 import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 Job = TypeVar("Job")
@@ -14,7 +16,9 @@ Item = TypeVar("Item")
 
 # Each worker has a core, and needs neither threads of its own nor an accelerator's memory.
 _WORKER_SETTINGS = {
-    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    **dict.fromkeys(
+        ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"
+    ),
     "JAX_PLATFORMS": "cpu",
 }
 _MOST_ON_WINDOWS = 61
@@ -35,19 +39,27 @@ def in_processes(
     if sys.platform == "win32":
         workers = min(workers, _MOST_ON_WINDOWS)
     # A fork would copy the locks of JAX's threads.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, (work,))
+    context = multiprocessing.get_context("spawn")
+    lifeline, held = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _start, (work, lifeline))
     try:
         with _environment(_WORKER_SETTINGS):
             answers = pool.map(_do, jobs)
         for items in answers:
             yield from items
     finally:
+        held.close()
         pool.shutdown(cancel_futures=True)
 
 
-def _start(work: Callable[[Any], Iterable[Any]]) -> None:
+def _start(work: Callable[[Any], Iterable[Any]], lifeline: Connection) -> None:
+    def end_with_parent() -> None:
+        wait([lifeline])
+        os._exit(0)
+
     global _work
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker without a traceback.
+    threading.Thread(target=end_with_parent, daemon=True).start()
     _work = work
 
 
