@@ -18,15 +18,15 @@ from scipy.spatial.transform import Rotation
 
 import mpxjax
 from mpxjax.body import anatomy
+from mpxjax.body.anatomy import SKELETON
 from mpxjax.body.geometry import CM_PER_M, BodyGeometry
-from mpxjax.energy import LEAN_SLOPES, Problem
-from mpxjax.energy.frames import map_tiles
-from mpxjax.energy.overlap import BLOCKS, both_ways
+from mpxjax.energy.landmarks import sole_corners
+from mpxjax.energy.overlap import Probes
+from mpxjax.energy.preparation import prepare, study
+from mpxjax.energy.presets import terms_named
+from mpxjax.motion.copy import LEAN_SLOPES, Joints
 from mpxjax.motion.kinematics import pose_body
-from mpxjax.solve import engine, program
-from mpxjax.solve.knots import Knots, pose_of
-from mpxjax.solve.padding import pad
-from mpxjax.solve.runner import first_device
+from mpxjax.runtime.devices import shared_runner
 from smplx_jax import PARENTS
 
 JOINTS = anatomy.BODY_JOINTS
@@ -34,7 +34,8 @@ FREE = 3 + 3 * JOINTS
 """The root's offset and the corrections. As many parameters again hold the copy."""
 ROOT_UNIT_CM, NEAR_CM = 30.0, 4.0
 FROZEN = [*anatomy.TOES, *anatomy.both("wrist"), *map(anatomy.joint, ("spine2", "neck", "head"))]
-TRUNK = [anatomy.PELVIS, *anatomy.SPINE]
+TRUNK = [anatomy.PELVIS, *SKELETON.spine]
+MOVERS, OBSTACLES = SKELETON.block_probes.T
 AXES = np.eye(3, dtype=np.float32)
 
 
@@ -59,18 +60,24 @@ WHOLE_CLIP = Tuning(10, 276.0, 10.9, 32.7, 0.042, 476.0, 42.5, 17.8, 41.3, 486.0
 FRAME_BY_FRAME = Tuning(4, 30.0, 13.6, 39.7, 0.0822, 550.0, 60.4, 4.64, 4.81, 30.9, 2.06)
 
 
-def _survey(problem: Problem, geometry: BodyGeometry, knots: Knots) -> dict[str, jax.Array]:
+def _depths_cm(geometry: BodyGeometry, joints: Joints) -> jax.Array:
+    return Probes.all(geometry, joints, on_skin=False).depths_cm()
+
+
+def _survey(clip: mpxjax.Clip, body: mpxjax.Body) -> dict[str, np.ndarray]:
     """What momentum is told of the geometric copy."""
-    copy = pose_of(problem.replace(geometry=geometry), knots)
-    allowances = both_ways(problem.allowance_cm)
-    least = allowances[:, None, None] - NEAR_CM
+    runner, terms = shared_runner(), terms_named(["penetration", "anchor"])
+    copy = prepare(study(clip, terms, runner), body.geometry, terms, LEAN_SLOPES)
+    allowances = np.tile(copy.problem.targets["penetration"].value, 2)
+    depths = runner.map_frames(_depths_cm, body.geometry, copy.pose.joints)
     return {
-        "near": map_tiles(lambda tile: BLOCKS.depths_cm(geometry, tile) > least, copy.joints),
+        "near": depths > allowances[:, None, None] - NEAR_CM,
         "allowances": allowances,
-        "root": problem.copy_root_cm.to_array(),
-        "anchors": problem.anchors_cm.to_array(),
-        "lowest_corners": copy.sole_corners_cm.z.argmin(1),
-        "more_lean_deg": problem.more_lean_deg[0],
+        "origin_m": copy.problem.origin_m.value,
+        "root": copy.problem.root_cm.T,
+        "anchors": copy.problem.targets["anchor"].swapaxes(1, 2),
+        "lowest_corners": sole_corners(copy.problem, copy.pose)[:, :, 2].argmin(1),
+        "more_lean_deg": copy.more_lean_deg[0],
     }
 
 
@@ -78,24 +85,18 @@ class Job:
     """One pair. The clip must have no leading T-pose."""
 
     def __init__(self, clip: mpxjax.Clip, body: mpxjax.Body) -> None:
-        runner, padded = first_device(), pad(clip.take)
         assert clip.mask.all()
-        source, geometry = runner.stack(
-            [(engine.analyse_clip(clip, padded, runner), body.geometry)]
-        )
-        problem, knots = runner.run(program.prepare, (source, geometry), LEAN_SLOPES)
-        self.copy = jax.device_get(runner.run(_survey, (problem, geometry, knots)))
-        self.clip, self.body, self.origin_m = clip, body, padded.origin_m
-        self.near = self.copy["near"][..., : clip.frames]
+        self.clip, self.body, self.copy = clip, body, _survey(clip, body)
+        self.near, self.origin_m = self.copy["near"], self.copy["origin_m"]
         self.turns = Rotation.from_rotvec(np.array(clip.rotations[:, :JOINTS]).reshape(-1, 3))
 
         self.start = np.zeros((clip.frames, 2 * FREE), np.float32)
-        self.start[:, FREE : FREE + 3] = self.copy["root"][: clip.frames]
+        self.start[:, FREE : FREE + 3] = self.copy["root"]
         self.start[:, FREE + 3 :] = self.turns.as_euler("xyz").reshape(clip.frames, -1)
         # Lean enters as a bend of spine1 in the preferred posture. It turns only what lies above.
-        spine, neck, pelvis = body.rest_joints[[anatomy.SPINE[0], anatomy.NECK, anatomy.PELVIS]]
+        spine, neck, pelvis = body.rest_joints[[SKELETON.spine[0], anatomy.NECK, anatomy.PELVIS]]
         lever = np.linalg.norm(neck - spine) / np.linalg.norm(neck - pelvis)
-        self.start[:, 3 + 3 * anatomy.SPINE[0]] = np.radians(self.copy["more_lean_deg"]) / lever
+        self.start[:, 3 + 3 * SKELETON.spine[0]] = np.radians(self.copy["more_lean_deg"]) / lever
         self.enabled = np.arange(2 * FREE) < FREE
         self.enabled[3:FREE].reshape(JOINTS, 3)[FROZEN] = False
         self.character = _character(body)
@@ -172,7 +173,7 @@ class Job:
             collision = solver2.SDFCollisionErrorFunction(
                 character,
                 [self._collider(probe)],
-                (BLOCKS.movers[probe] * self.near.shape[1] + points).tolist(),
+                (MOVERS[probe] * self.near.shape[1] + points).tolist(),
                 filter_rest_pose_intersections=False,
                 weight=tuning.penetration,
             )
@@ -181,12 +182,12 @@ class Job:
             )
 
     def _collider(self, probe: int) -> Any:
-        fields, block = self.body.geometry.fields_cm, BLOCKS.obstacles[probe]
+        fields, block = self.body.geometry.fields_cm, OBSTACLES[probe]
         distances = np.float32(fields.distances[block] + self.copy["allowances"][probe])
         corner, extent = fields.corners[block], len(distances) * fields.spacings[block]
         box = axel.BoundingBox(np.float32(corner), np.float32(corner + extent))
         field = axel.SignedDistanceField(box, distances)
-        return geometry.SDFCollider(parent=_free(anatomy.BLOCK_CARRIERS)[block], sdf=field)
+        return geometry.SDFCollider(parent=_free(SKELETON.block_carriers)[block], sdf=field)
 
     def _result(self, found: np.ndarray, seconds: float) -> tuple[mpxjax.Result, float]:
         corrections = Rotation.from_euler("xyz", found[:, 3:FREE].reshape(-1, 3))
@@ -220,9 +221,9 @@ def _character(body: mpxjax.Body) -> Any:
         "body", skeleton, geometry.ParameterTransform(names, skeleton, matrix)
     )
 
-    from_pelvis = CM_PER_M * (body.rest_joints[anatomy.BLOCK_CARRIERS] - body.rest_joints[0])
+    from_pelvis = CM_PER_M * (body.rest_joints[SKELETON.block_carriers] - body.rest_joints[0])
     points = np.float32(body.geometry.query_points_cm + from_pelvis[:, None])
-    owners = np.int32(_free(anatomy.BLOCK_CARRIERS)).repeat(points.shape[1])[:, None]
+    owners = np.int32(_free(SKELETON.block_carriers)).repeat(points.shape[1])[:, None]
     return bare.with_mesh_and_skin_weights(
         geometry.Mesh(points.reshape(-1, 3), np.int32([[0, 1, 2]])),
         geometry.SkinWeights(owners, np.ones(owners.shape, np.float32)),

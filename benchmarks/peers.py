@@ -1,4 +1,4 @@
-"""Prints speed beside quality for mpxjax, Meta's momentum and the direct method, on the same pairs.
+"""Prints speed beside quality for mpxjax and Meta's momentum, on the same pairs.
 
     pip install --no-deps pymomentum-core  # Python 3.12 or later
     python benchmarks/peers.py --motions=FOLDER
@@ -15,26 +15,23 @@ from pathlib import Path
 
 import momentum
 from commands import JOB_FOLDERS, job_flags, warm
-from direct import BRIEFLY, DIRECT
 from scoring import COLUMNS, markdown, score_all, spread
 
 import mpxjax
-from mpxjax.cli.runtime import start_runner
-from mpxjax.solve.engine import retarget_pairs
-from mpxjax.solve.method import Method, choose_method
-from mpxjax.solve.runner import Runner
+from mpxjax.jobs.method import PRESETS
+from mpxjax.runtime.devices import usable_cores
 
 BODIES = ("grid_h01_g06", "grid_h05_g03", "grid_h08_g07")
-"""The clips take these in turn, because the direct method is too slow for every pair."""
+"""The clips take these in turn."""
 LEAST_RATIO = 3
 WHOLE_CLIP = "momentum, whole clip"
 
 Pairs = list[tuple[mpxjax.Clip, mpxjax.Body]]
 
 
-def timed(pairs: Pairs, method: Method, runner: Runner) -> tuple[list[mpxjax.Result], float]:
+def timed(pairs: Pairs, preset: str) -> tuple[list[mpxjax.Result], float]:
     began = time.process_time()
-    return list(retarget_pairs(pairs, method, runner)), time.process_time() - began
+    return [mpxjax.retarget(*pair, preset=preset) for pair in pairs], time.process_time() - began
 
 
 def main() -> int:
@@ -44,16 +41,11 @@ def main() -> int:
     paths = [path for folder in JOB_FOLDERS for path in sorted((motions / folder).iterdir())]
     clips = [clip for clip in map(mpxjax.load_clip, paths) if clip.fps == 30]
     pairs = list(zip(clips, itertools.cycle(map(mpxjax.load_body, BODIES))))
-    frames, cores = sum(clip.frames for clip, _ in pairs), start_runner()
-    runner, runs = Runner(cores.devices, cores.lanes), {}
+    frames, runs = sum(clip.frames for clip, _ in pairs), {}
 
-    for name, method in {
-        "mpxjax, `refined`": choose_method("refined"),
-        "mpxjax, `paper`": choose_method("paper"),
-        "Direct": DIRECT,
-    }.items():
-        timed(pairs, BRIEFLY if method is DIRECT else method, runner)  # This compiles.
-        runs[name] = timed(pairs, method, runner)
+    for preset in PRESETS:
+        timed(pairs, preset)  # This compiles.
+        runs[f"mpxjax, `{preset}`"] = timed(pairs, preset)
     jobs = [momentum.Job(*pair) for pair in pairs]
     for name, solve in {
         WHOLE_CLIP: momentum.Job.whole_clip,
@@ -71,7 +63,7 @@ def main() -> int:
     print(f"{len(pairs)} pairs, {frames} frames\n")
     print(markdown(["Method", "Frames/s per core", *COLUMNS.values()], table))
 
-    per_core = warm(*job_flags(motions)).rate / runner.lanes
+    per_core = warm(*job_flags(motions)).rate / usable_cores()
     ratio = per_core / rates[WHOLE_CLIP]
     print(f"The whole command: {per_core:.0f} frames/s per core, {ratio:.1f} × {WHOLE_CLIP}.")
     return 0 if ratio >= LEAST_RATIO else 1

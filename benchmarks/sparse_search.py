@@ -1,4 +1,4 @@
-"""Compares the sparse solve's final energy with that of the exact solve on the same steps.
+"""Compares `paper`'s final energy with that of plain Adam, which looks up every pair in every step.
 
 python benchmarks/sparse_search.py --motions=FOLDER --body=grid_h08_g07
 """
@@ -6,25 +6,37 @@ python benchmarks/sparse_search.py --motions=FOLDER --body=grid_h08_g07
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
-from direct import ExactAdam
+import optax
 
 import mpxjax
 from mpxjax import energy
-from mpxjax.solve import descent, padding
 from mpxjax.solve.adam import Adam
-from mpxjax.solve.knots import pose_of
-from mpxjax.solve.runner import compiler_options
 
 FRAMES = 144
 MOST_RATIO = 1.1
 
 
-def final_energy(problem: energy.Problem, adam: Adam) -> jax.Array:
-    state = descent.descend(problem, descent.start(problem, adam), energy.PAPER, adam, adam.steps)
-    return energy.total(problem, pose_of(problem, state.knots))
+@jax.jit
+def final_energies(problem: energy.Problem) -> tuple[jax.Array, jax.Array]:
+    """Of `optimise`, and of the same steps on the exact energy of the whole clip."""
+    steps = Adam().runs * Adam.steps_per_run
+    adam = optax.adam(optax.cosine_decay_schedule(Adam().step_size, steps))
+
+    def loss(controls: energy.Controls) -> jax.Array:
+        return energy.total(problem, energy.spline_pose(problem, controls))
+
+    def step(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], None]:
+        update, state = adam.update(jax.grad(loss)(carry[0]), carry[1])
+        return (optax.apply_updates(carry[0], update), state), None
+
+    zero = energy.zero_controls(problem)
+    (controls, _), _ = jax.lax.scan(step, (zero, adam.init(zero)), length=steps)
+    ours = mpxjax.optimise(problem, energy.PAPER, solver="adam").pose
+    return energy.total(problem, ours), loss(controls)
 
 
 def main() -> int:
@@ -32,14 +44,12 @@ def main() -> int:
     parser.add_argument("--motions", required=True, type=Path)
     parser.add_argument("--body", default="grid_h08_g07")
     options = parser.parse_args()
-    solve = jax.jit(final_energy, compiler_options=compiler_options("cpu"))
     ratios = []
-    for path in sorted(options.motions.glob("*.npz")):
-        clip = mpxjax.load_clip(path)
-        start = padding.pad(clip.take.at_frames(np.arange(min(FRAMES, clip.frames)))).take
-        start = start.at_frames(np.arange(FRAMES))
-        problem = energy.make_problem(clip.replace(take=start), mpxjax.load_body(options.body))
-        sparse, exact = (solve(problem, kind) for kind in (Adam(), ExactAdam()))
+    for clip in map(mpxjax.load_clip, sorted(options.motions.glob("*.npz"))):
+        if clip.frames < FRAMES:
+            continue
+        start = mpxjax.make_clip(clip.rotations[:FRAMES], clip.root[:FRAMES], clip.fps, clip.body)
+        sparse, exact = final_energies(energy.make_problem(start, mpxjax.load_body(options.body)))
         ratios.append(float(sparse / exact))
         print(f"{clip.name:48} sparse {sparse:8.3f}  exact {exact:8.3f}  ratio {ratios[-1]:.3f}")
     print(f"median {np.median(ratios):.3f}, worst {max(ratios):.3f}")

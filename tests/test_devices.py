@@ -192,7 +192,8 @@ def test_programs_are_stored_whole_beside_jaxs_own_cache(tmp_path):
 import jax, numpy as np
 from mpxjax.runtime.programs import compiled
 values = np.float32([3, 1, 2])
-assert compiled("sort", jax.numpy.argsort, [values], jax.devices()[:1])(values).tolist() == [1, 2, 0]
+program = compiled("sort", jax.numpy.argsort, [values], jax.devices()[:1])
+assert program(values).tolist() == [1, 2, 0]
 """
     settings = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax")}
     settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

@@ -1,0 +1,58 @@
+"""A large job on the CPU has a process for each core."""
+
+import os
+import signal
+import types
+
+import numpy as np
+import pytest
+
+from helpers import read_csv
+from jobs import assert_same_dataset, finish, journalled, launch, wait_until
+from mpxjax.jobs import cores
+from mpxjax.jobs.plan import Plan, Task
+from mpxjax.runtime.devices import usable_cores
+
+two_cores = pytest.mark.skipif(usable_cores() < 2, reason="this needs two cores")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_parcels_hold_each_pair_once_and_end_small(seed):
+    random = np.random.default_rng(seed)
+    bodies = [types.SimpleNamespace(name=n) for n in range(random.integers(20, 40))]
+    lengths = random.integers(1, 900, random.integers(1, 9)).tolist()
+    plan = Plan([Task(types.SimpleNamespace(name=n), bodies, f) for n, f in enumerate(lengths)])
+    parcels = list(cores._parcels(plan, workers=int(random.integers(2, 9))))
+    assert [name for parcel in parcels for name in parcel.names()] == list(plan.names())
+    assert parcels[-1].pairs <= 3 and max(parcel.pairs for parcel in parcels) <= 16
+
+
+@two_cores
+@pytest.mark.slow
+def test_processes_and_threads_write_and_log_the_same(job, command, tmp_path, monkeypatch):
+    status, _, threads = command(*job, f"--out={tmp_path}/threads")
+    monkeypatch.setattr(cores, "_FRAMES_A_WORKER", 1)
+    monkeypatch.setattr(cores, "Machine", None)
+    also, _, processes = command(*job, f"--out={tmp_path}/processes")
+    assert status == also == 0 and len(threads.splitlines()) == len(processes.splitlines())
+    assert_same_dataset(tmp_path / "processes", tmp_path / "threads")
+
+
+@two_cores
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("send", "number", "status"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, 9, -9)],
+)
+def test_no_worker_outlives_the_command(send, number, status, job, tmp_path):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    flags = job[0], "--bodies=grid", "--formats=npz", f"--out={tmp_path}"
+    process = launch(*flags, script="bin/retarget_all.py", start_new_session=True)
+    signal.signal(signal.SIGINT, before)
+    wait_until(lambda: len(list(tmp_path.glob("journal/*.jsonl"))) > 2, process)
+    wait_until(lambda: journalled(tmp_path) > 2, process)
+    send(process.pid, number)
+    finish(process, status)  # It reads the pipes until the last worker has closed them.
+    assert journalled(tmp_path) < 100
+    if status > 0:
+        assert len(read_csv(tmp_path / "manifest.csv")) == journalled(tmp_path)
