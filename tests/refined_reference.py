@@ -131,7 +131,8 @@ def footwork(clip, source):
     behind, ahead = (
         np.pad(steps, (ends, (0, 0), (0, 0))) + 4 * above_sole for ends in ((1, 0), (0, 1))
     )
-    points, behind[0], ahead[-1] = ahead.argmin(2), np.inf, np.inf
+    points = 127 - ahead[..., ::-1].argmin(2)  # In the last frame the whole sole ties.
+    behind[0] = ahead[-1] = np.inf
     speed = np.minimum(behind, ahead).min(2)
     still = np.interp(lowest, [3.5, 7], [1, 0]) * np.interp(speed, [0.6, 1.4], [1, 0])
     return np.maximum(still, ndimage.minimum_filter1d(clip.support.planted, 3, axis=0)), points

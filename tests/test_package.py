@@ -1,6 +1,8 @@
 import ast
 import doctest
 import os
+import re
+import shutil
 import subprocess
 import sys
 
@@ -93,3 +95,23 @@ assert start_runner().lanes == len(os.sched_getaffinity(0))
 def test_the_docstrings_example():
     outcome = doctest.testmod(mpxjax)
     assert outcome.attempted and not outcome.failed
+
+
+@pytest.mark.slow
+def test_the_build_notes_add_a_term_with_one_file_and_a_preset(tmp_path):
+    notes = (ROOT / "BUILD_NOTES.md").read_text(encoding="utf-8").split("## Adding a term")[1]
+    pattern = r"as `(.*?)`:\n\n```python\n(.*?)```\n\nAdd `(.*?)` to `REFINED` in `(.*?)`"
+    name, source, line, presets = re.search(pattern, notes, re.DOTALL).groups()
+    shutil.copytree(ROOT / "mpxjax", tmp_path / "mpxjax")
+    (tmp_path / name).write_text(source, encoding="utf-8")
+    before = (tmp_path / presets).read_text()
+    (tmp_path / presets).write_text(before.replace("REFINED = {", "REFINED = {" + line))
+    script = """
+import mpxjax
+pair = mpxjax.demo_clip("walk"), mpxjax.load_body("grid_h09_g00")
+for weights in {"headroom": 0}, {}:
+    print(mpxjax.retarget(*pair, weights=weights).joints[:, 15, 2].max())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    upright, ducking = map(float, printed.split())
+    assert upright > 1.7 and 1.64 < ducking < 1.66
