@@ -34,7 +34,7 @@ def skin(placed):
     own = placed.geometry.skin
     rest = own.points_cm + own.joints_cm[reference.CARRIERS, None]
     return sum(
-        own.blend[:, :, j, 3:]
+        (own.blend[..., 3] * (own.movers == j)[:, None]).sum(2, keepdims=True)
         * placed.carry(j, (rest - own.joints_cm[j]).reshape(-1, 3)).reshape(-1, *rest.shape)
         for j in range(23)
     )

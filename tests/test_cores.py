@@ -2,7 +2,10 @@
 
 import os
 import signal
+import sys
+import time
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,3 +59,33 @@ def test_no_worker_outlives_the_command(send, number, status, job, tmp_path):
     assert journalled(tmp_path) < 100
     if status > 0:
         assert len(read_csv(tmp_path / "manifest.csv")) == journalled(tmp_path)
+
+
+def first_worker(process):
+    def workers():
+        lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+        children = [child for each in lists for child in each.read_text().split()]
+        return [
+            int(c) for c in children if b"spawn_main" in Path(f"/proc/{c}/cmdline").read_bytes()
+        ]
+
+    wait_until(workers, process)
+    return workers()[0]
+
+
+@two_cores
+@pytest.mark.skipif(sys.platform != "linux", reason="this reads /proc")
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_signal_while_the_workers_start(is_interrupted, job, tmp_path):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    flags = job[0], "--bodies=grid", f"--out={tmp_path}"
+    process = launch(*flags, script="bin/retarget_all.py", start_new_session=True)
+    signal.signal(signal.SIGINT, before)
+    worker = first_worker(process)
+    if is_interrupted:
+        time.sleep(0.1)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Interrupted" in finish(process, 130)[1]
+    else:
+        os.kill(worker, signal.SIGKILL)
+        assert "A worker was killed" in finish(process, 1)[1]

@@ -17,6 +17,7 @@ import mpxjax
 from helpers import degrees_between, remake, solve
 from mpxjax.jobs import attempts
 from mpxjax.jobs.method import choose_method
+from mpxjax.jobs.retargeting import retarget_pairs
 from mpxjax.runtime import batches, programs
 from mpxjax.runtime.batches import BatchRunner
 from mpxjax.runtime.devices import shared_runner
@@ -35,7 +36,7 @@ def legs(geometry, counts):
 
 
 def run_legs(runner, bodies, lengths):
-    """From a lane for each length, all at once."""
+    """From a thread for each length, all at once."""
     jobs = [(body, np.arange(n, dtype=float)) for body, n in zip(itertools.cycle(bodies), lengths)]
     futures = [runner.pool.submit(runner.map, legs, b.geometry, counts) for b, counts in jobs]
     for future, (body, counts) in zip(futures, jobs, strict=True):
@@ -67,7 +68,49 @@ def test_results_come_in_order_from_an_endless_input(walk, bodies):
 
     results = itertools.islice(mpxjax.retarget_all(clips(), iter(bodies)), 9)
     assert [(r.clip.name, r.body.name) for r in results] == [*itertools.product("012", BODIES)]
-    assert len(drawn) <= 4 + 2 * shared_runner().lanes
+    assert len(drawn) <= 4 + 2 * shared_runner().threads
+
+
+def test_a_bad_clip_is_raised_after_the_results_before_it(walk, bodies):
+    def clips():
+        yield from [remake(walk, slice(5))] * 3
+        yield mpxjax.load_clip("absent.bvh")
+
+    results = mpxjax.retarget_all(clips(), bodies)
+    assert [result.body.name for result in itertools.islice(results, 9)] == [*BODIES] * 3
+    with pytest.raises(mpxjax.InputError, match=r"absent\.bvh"):
+        next(results)
+
+
+def test_closing_the_results_waits_for_no_pair(walk, bodies):
+    """The garbage collector may do it on the thread of that pair."""
+    started, closed, outcomes = threading.Event(), threading.Event(), []
+
+    def keep(result):
+        if result.body is bodies[1]:
+            started.set()
+            outcomes.append(closed.wait(20))
+
+    runner, clip = CoreRunner(jax.devices()[0], 2), remake(walk, slice(5))
+    results = retarget_pairs([(clip, b) for b in bodies], choose_method(), runner, keep)
+    assert next(results) and started.wait(60)
+    results.close()
+    closed.set()
+    runner.pool.shutdown()
+    assert outcomes == [True]
+
+
+def test_the_callers_jax_arrays_and_settings_compile_nothing(walk, bodies, monkeypatch):
+    clip = remake(walk, slice(10))
+    expected = mpxjax.retarget(clip, bodies[1])
+    on_device = jax.device_put((clip, bodies[1]))
+    monkeypatch.setattr(programs, "_load_or_compile", None)
+    jax.config.update("jax_disable_jit", True)
+    try:
+        result = mpxjax.retarget(*on_device)
+    finally:
+        jax.config.update("jax_disable_jit", False)
+    assert degrees_between(result.rotations, expected.rotations).mean() < 0.05
 
 
 def test_a_wrong_keyword_is_refused_before_any_result_is_asked_for(walk, bodies):

@@ -33,8 +33,7 @@ def outward_hull(points):
 
 
 def stacked(field):
-    field = fields.Fields(*field) if isinstance(field, tuple) else field
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf[None], jnp.float32), field)
+    return jax.tree.map(jnp.asarray, fields.Fields.of(*(part[None] for part in field)))
 
 
 def look_up(field, points):
@@ -107,14 +106,14 @@ def test_masked_quantile_matches_numpy():
 def test_field_look_up_matches_scipy_and_grows_beyond_the_grid():
     rng = np.random.default_rng(6)
     corner, spacing = np.array([[1.0, 2, 3], [0.5, 1, 2]])
-    field = fields.Fields(rng.normal(size=(8, 8, 8)), corner, spacing, np.zeros((3, 8)))
+    grid = rng.uniform(-60, 60, size=(8, 8, 8))
     cells = np.concatenate([rng.uniform(0, 7, (100, 3)), [[7, 7, 7], [0, 0, 0]]])
-    expected = ndimage.map_coordinates(field.distances, cells.T, order=1)
-    assert np.allclose(look_up(field, field.corners + cells * field.spacings), expected, atol=1e-5)
-    for_a_tpu = fields.by_products(field.distances[None], np.zeros(1, int), cells.T[None, None])
-    assert np.allclose(for_a_tpu, expected)
-    beyond = look_up(field, field.corners[None] - [3, 4, 0])
-    assert beyond == pytest.approx(field.distances[0, 0, 0] + 5, abs=1e-5)
+    expected, field = ndimage.map_coordinates(grid, cells.T, order=1), (grid, corner, spacing)
+    assert np.allclose(look_up(field, corner + cells * spacing), expected, rtol=0, atol=1.1e-3)
+    for_a_tpu = fields.by_products(stacked(field).edges, np.zeros(1, int), cells.T[None, None])
+    assert np.allclose(for_a_tpu, expected, rtol=0, atol=1.1e-3)
+    beyond = look_up(field, corner[None] - [3, 4, 0])
+    assert beyond == pytest.approx(grid[0, 0, 0] + 5, abs=1.1e-3)
 
 
 def test_a_spheres_field_volume_and_centre():

@@ -1,6 +1,7 @@
 import ast
 import doctest
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -83,13 +84,17 @@ def test_the_command_uses_the_cores_that_it_is_allowed():
 import os
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:3])
 from mpxjax.runtime.devices import start_runner
-assert start_runner().lanes == len(os.sched_getaffinity(0))
+assert start_runner().threads == len(os.sched_getaffinity(0))
 """
     environment = {key: value for key, value in os.environ.items() if key != "JAX_NUM_CPU_DEVICES"}
     run = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, env=environment
     )
     assert run.returncode == 0, run.stderr
+
+
+def test_a_term_is_pickled_as_a_function_is():
+    assert pickle.loads(pickle.dumps(mpxjax.energy.slide)) is mpxjax.energy.slide
 
 
 def test_the_docstrings_example():

@@ -106,6 +106,17 @@ def test_the_linearised_solve_ends_near_plain_adam_on_the_exact_energy(walk):
         assert total < 1.1 * exact_solve(energy.make_problem(clip, body))
 
 
+@pytest.mark.parametrize("method", [(energy.REFINED, "lbfgs"), (energy.PAPER, "adam")])
+def test_optimise_works_in_the_callers_precision(method, short, heavy):
+    def joints(clip):
+        problem = energy.make_problem(clip, heavy)
+        solution = mpxjax.optimise(problem, method[0], solver=method[1])
+        return energy.joint_positions(problem, solution.pose)
+
+    with jax.enable_x64():
+        assert jax.eval_shape(joints, short).dtype == np.float64
+
+
 @pytest.mark.slow
 def test_optimise_gives_retargets_motion_under_the_callers_jit_and_vmap(walk):
     clip, bodies = with_t_pose(remake(walk, slice(80))), list(map(mpxjax.load_body, BODIES[1:3]))

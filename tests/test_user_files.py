@@ -70,6 +70,21 @@ def test_clips_that_lie_where_the_sources_go(is_linked, refuses):
         refuses("out/sources/a.npz", "--motions=out/sources", *JOB[1:], *flags)
 
 
+def test_an_older_folder_that_is_moved_into_the_place_of_ours(command, refuses):
+    mine, ours = plant("mine/a.bvh").parent, Path(RESULTS[1]).parent
+    command(*JOB)
+    shutil.rmtree(ours)
+    mine.rename(ours)
+    refuses(RESULTS[1], *JOB, "--overwrite", "--weights=touch=1")
+
+
+def test_features_like_ours_under_a_body_that_is_new(command, refuses):
+    command(*JOB, EVERY_FORMAT)
+    path = plant("out/smpl_skeleton/humanml3d/grid_h08_g07/a.npy")
+    np.save(path, np.ones((3, 263), np.float32))
+    refuses(path, JOB[0], "--bodies=grid_h08_g07", JOB[2], EVERY_FORMAT)
+
+
 @pytest.mark.parametrize("place", RESULTS + INPUTS + TABLES)
 def test_a_file_or_link_in_the_way_of_a_new_job(place, refuses):
     plant("out/journal/my-log.jsonl")

@@ -61,7 +61,7 @@ def build_geometry(model: BodyModel, betas: Betas) -> BodyGeometry:
 
     trunk = model.trunk_shell.solid(vertices - joints[SKELETON.carriers[SKELETON.trunk]])
     grids.append(voxelise(trunk, len(model.trunk_shell.faces)))
-    block_fields = fields.Fields(*map(np.stack, zip(*grids, strict=True)))
+    block_fields = fields.Fields.of(*map(np.stack, zip(*grids, strict=True)))
     points = np.stack([skin[mesh.spread(skin, QUERY_POINTS)] for skin in skins])
     corners, lengths = zip(*(_sole(skins[i]) for i in SKELETON.blocks_named("foot")), strict=True)
     return BodyGeometry(

@@ -22,8 +22,10 @@ class Skin(Node):
 
     points_cm: Float[Values, "block point 3"]
     """At rest, from the block's carrier."""
-    blend: Float[Values, "block point joint 4"]
-    """Each joint's skinning weight times (x, y, z, 1) in its frame. Fingers go with the wrist."""
+    movers: Int[Values, "block mover"]
+    """The joints that move any of a block's points. Fingers go with the wrist."""
+    blend: Float[Values, "block point mover 4"]
+    """Each mover's skinning weight times (x, y, z, 1) in its frame."""
     joints_cm: Float[Values, "joint 3"]
     """The corrected joints at rest."""
     spine_ramps_cm: Float[Values, "spine 2"]
@@ -37,13 +39,16 @@ def build_skin(
     weights = np.asarray(model.arrays.weights) @ np.eye(count)[FOLLOWS]
     trunk = np.unique(model.trunk_shell.faces)
     heights = (vertices_cm[trunk] - joints_cm[SKELETON.spine[0]])[:, REST_UP]
-    from_joints = vertices_cm[chosen, None] - joints_cm[:count]
+    moves = weights[chosen].any(1)
+    movers = np.argsort(~moves, axis=1, kind="stable")[:, : moves.sum(1).max()]
+    from_movers = np.insert(vertices_cm[chosen, None] - joints_cm[movers[:, None]], 3, 1.0, axis=-1)
     ramps = [
         _ramp(heights, weights[trunk] @ SKELETON.lineage[:, joint]) for joint in SKELETON.spine
     ]
     return Skin(
         points_cm=vertices_cm[chosen] - joints_cm[SKELETON.block_carriers, None],
-        blend=weights[chosen, :, None] * np.insert(from_joints, 3, 1.0, axis=-1),
+        movers=movers,
+        blend=weights[chosen[..., None], movers[:, None], None] * from_movers,
         joints_cm=joints_cm[:count],
         spine_ramps_cm=np.array(ramps),
     )

@@ -1,7 +1,6 @@
 """How deep the points of one solid lie inside another."""
 
 import dataclasses
-import operator
 from collections.abc import Callable
 from typing import Self
 
@@ -16,7 +15,7 @@ from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.quantity import Linearised, Quantity, moved_by, wrenches
 from mpxjax.energy.tiles import Tiler
 from mpxjax.geometry import fields, vectors
-from mpxjax.geometry.arrays import Values, materialise, rows, unless_on_tpu
+from mpxjax.geometry.arrays import Values, gathered_rows, materialise, rows
 from mpxjax.geometry.fields import Distances, Places
 from mpxjax.motion.copy import Joints
 
@@ -54,9 +53,7 @@ class Probes:
     @property
     def relative(self) -> Float[Values, "probe 3 4 frame"]:
         """From the mover's frame to the obstacle's."""
-        movers, obstacles = materialise(
-            unless_on_tpu(operator.getitem, rows, self.joints, self.carriers)
-        )
+        movers, obstacles = materialise(gathered_rows(self.joints, self.carriers))
         return materialise(vectors.seen_from(obstacles, movers))
 
     def places_cm(self, points_cm: Float[Values, "probe point 3 #frame"]) -> Places:
@@ -74,8 +71,11 @@ class Probes:
         )
 
     def distance_and_normal(self, places_cm: Places) -> tuple[Distances, Places]:
-        distances, pull_back = jax.vjp(self.distance_cm, places_cm)
-        return distances, materialise(*pull_back(jnp.ones_like(distances)))
+        # Reverse mode would sum over the three axes in kernels that do not vectorise.
+        distances, along = jax.linearize(self.distance_cm, places_cm)
+        axes = jnp.eye(3, dtype=places_cm.dtype)[:, None, None, :, None]
+        normals = jax.vmap(along)(jnp.broadcast_to(axes, (3, *places_cm.shape)))
+        return distances, materialise(jnp.moveaxis(normals, 0, -2))
 
     def depths_cm(self) -> Distances:
         """Of each mover's points in its obstacle; negative outside."""

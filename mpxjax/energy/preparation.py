@@ -40,7 +40,10 @@ def make_problem(clip: Clip, body: Body, *, lean_slopes: LeanSlopes = LEAN_SLOPE
 
 @jax.jit
 def _make_problem(clip: Clip, geometry: BodyGeometry, lean_slopes: LeanSlopes) -> Problem:
-    terms = TERMS.values()
+    def in_callers_precision(leaf: jax.Array) -> jax.Array:
+        return leaf.astype(float) if leaf.dtype.kind == "f" else leaf
+
+    terms, (clip, geometry) = TERMS.values(), jax.tree.map(in_callers_precision, (clip, geometry))
     return prepare(study(clip, terms, Tiler()), geometry, terms, lean_slopes).problem
 
 

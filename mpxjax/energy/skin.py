@@ -10,7 +10,7 @@ from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.quantity import Linearised, Quantity, moved_by, wrenches
 from mpxjax.energy.tiles import Tiler
 from mpxjax.geometry import vectors
-from mpxjax.geometry.arrays import Values, materialise, product, rows
+from mpxjax.geometry.arrays import Values, gathered_rows, materialise, product, rows
 from mpxjax.motion.copy import Joints
 
 _TOUCHING_CM, _HELD_CM, _RELEASE = 2.2, 0.8, 4.0
@@ -26,7 +26,8 @@ def skin_points(
 ) -> Float[Values, "block point axis frame"]:
     """Some world coordinates of the blocks' points. Linear blend skinning is one matrix product."""
     skin = geometry.skin
-    return materialise(product("bpjk,jakf->bpaf", skin.blend[blocks], joints[:, axes]))
+    moving = materialise(gathered_rows(joints[:, axes].swapaxes(1, 2), skin.movers[blocks]))
+    return materialise(product("bpjk,bjkaf->bpaf", skin.blend[blocks], moving))
 
 
 def _heights_cm(geometry: BodyGeometry, joints: Joints) -> Float[Values, "block point frame"]:

@@ -65,6 +65,9 @@ class Term:
     def __repr__(self) -> str:
         return f"Term({self.name!r})"
 
+    def __reduce__(self) -> str:
+        return self.name  # It is pickled as a function is, by its name in its module.
+
     def residuals_of(self, problem: Problem, quantities: list[Values]) -> list[Residual]:
         return list(self.residuals(problem, problem.targets[self.name], *quantities))
 
@@ -92,7 +95,7 @@ def term(*reads: Quantity, **options: Any) -> Callable[[Callable[..., Residuals]
 
     def decorate(residuals: Callable[..., Residuals]) -> Term:
         made = Term(residuals.__name__, residuals, reads, **options)
-        vars(made).update(__name__=residuals.__name__, __doc__=residuals.__doc__)
+        vars(made).update({k: getattr(residuals, k) for k in ("__name__", "__doc__", "__module__")})
         return made
 
     return decorate

@@ -24,6 +24,13 @@ def namespace(*arrays: Any) -> Any:
     return next((space for space in spaces if space is not np), np)
 
 
+def single_precision(array: Any) -> np.ndarray:
+    """As a compiled program takes it."""
+    array = np.asarray(array)
+    kinds = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
+    return np.asarray(array, kinds[array.dtype.kind], order="C")
+
+
 def materialise(array: Tree) -> Tree:
     """Returns its argument, and makes XLA compute it once and store it.
 
@@ -44,6 +51,11 @@ def unless_on_tpu(usual: Callable[..., Values], on_tpu: Callable[..., Values], *
     import jax
 
     return jax.lax.platform_dependent(*of, default=usual, tpu=on_tpu)
+
+
+def gathered_rows(array: Values, indices: Values) -> Values:
+    """`rows`, for so many indices that only a TPU is better off with a product."""
+    return unless_on_tpu(operator.getitem, rows, array, indices)
 
 
 def product(subscripts: str, *factors: Values) -> Values:

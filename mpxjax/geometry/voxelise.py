@@ -13,7 +13,7 @@ Points = Float[np.ndarray, "point 3"]
 
 
 def voxelise(solid: Triangles, skin_faces: int) -> tuple[np.ndarray, ...]:
-    """One solid's part of a `Fields`. Its first `skin_faces` triangles are skin, and the rest caps.
+    """One solid for `Fields.of`. Its first `skin_faces` triangles are skin, and the rest caps.
 
     Depth is measured to the skin alone. A cap lies within the body, so a hand that left through it
     would be no nearer to the air. Depth also runs on for one cell past each cap, so that
@@ -35,9 +35,7 @@ def voxelise(solid: Triangles, skin_faces: int) -> tuple[np.ndarray, ...]:
     skin = solid[nearest_skin]
     under_skin = _dot(nodes[by_cap] - skin.mean(1), _normals(skin)) < 0
     signed[by_cap] = np.where(inside[by_cap] | under_skin, -depth, distance[by_cap])
-    grid = signed.reshape((NODES,) * 3)
-    profiles = np.stack([grid.min((1, 2)), grid.min((0, 2)), grid.min((0, 1))])
-    return grid, corner, spacing, profiles
+    return signed.reshape((NODES,) * 3), corner, spacing
 
 
 def _is_inside(solid: Triangles) -> Bool[np.ndarray, "node node node"]:

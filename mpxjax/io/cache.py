@@ -19,6 +19,7 @@ from mpxjax.body.geometry import BodyGeometry, build_geometry
 from mpxjax.body.measures import Measures, measure
 from mpxjax.body.model import BETA_COUNT, Betas, BodyModel
 from mpxjax.body.sizing import check_size
+from mpxjax.geometry.arrays import single_precision
 from mpxjax.io.npz import open_npz, write_npz
 
 CACHE_VARIABLE = "MPXJAX_CACHE"
@@ -68,12 +69,12 @@ def _geometry(model: BodyModel, float32_betas: bytes) -> BodyGeometry:
 
 
 def _leaves(tree: object, place: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """Each array of a tree in float32, named for its place in it."""
+    """Each array of a tree in single precision, named for its place in it."""
     if isinstance(tree, Node):
         for name in _children(type(tree)):
             yield from _leaves(getattr(tree, name), f"{place}.{name}")
     else:
-        yield place, np.asarray(tree, np.float32)
+        yield place, single_precision(tree)
 
 
 def _restore(kind: type, arrays: Mapping[str, np.ndarray], place: str = "") -> Any:

@@ -17,6 +17,7 @@ from mpxjax.energy.term import Term
 from mpxjax.energy.terms.clearance import FLESH_CM
 from mpxjax.energy.tiles import Constant, Tiler
 from mpxjax.geometry import rotations, vectors
+from mpxjax.geometry.arrays import Tree, namespace
 from mpxjax.jobs.method import Method
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.result import Result
@@ -27,12 +28,12 @@ _RETRY_MARGIN_CM = 0.7
 
 
 def studied(clip: Clip, method: Method, tiler: Tiler) -> Source:
-    return study(clip, _terms(method), tiler)
+    return study(_on_host(clip), _terms(method), tiler)
 
 
 def retargeted(source: Source, body: Body, method: Method) -> Result:
-    copy, tiler = prepare(source, body.geometry, _terms(method), method.lean_slopes), source.tiler
-    problem, schedule = copy.problem, SOLVERS[method.solver]
+    copy = prepare(source, _on_host(body.geometry), _terms(method), method.lean_slopes)
+    problem, schedule, tiler = copy.problem, SOLVERS[method.solver], source.tiler
     before = _figures(copy, copy.pose)
     for _ in range(2):
         pose = solve(problem, method.weights, schedule, tiler).pose
@@ -62,6 +63,11 @@ def history(
     return steps, {t.name: method.weights[t.name] * v for t, v in zip(terms, values, strict=True)}
 
 
+def _on_host(tree: Tree) -> Tree:
+    """One JAX array would have each small step between the stages compiled."""
+    return tree if namespace(*jax.tree.leaves(tree)) is np else jax.device_get(tree)
+
+
 def _terms(method: Method) -> list[Term]:
     return [*terms_named(method.weights), *QUALITY_TERMS]
 
@@ -83,10 +89,7 @@ def _motion(copy: Copy, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
     """A result's rotations and joints. Corrections apply in float64, and a zero changes no bit."""
     turns = np.asarray(pose.corrections_rad, np.float64)
     local = rotations.log(rotations.multiply(copy.problem.rotations, rotations.exp(turns)))
-    rotvecs, changed = (
-        np.array(copy.source.clip.rotations),
-        np.expand_dims(turns.any(1).T, -1),
-    )
+    rotvecs, changed = np.array(copy.source.clip.rotations), np.expand_dims(turns.any(1).T, -1)
     np.copyto(rotvecs[:, : len(turns)], local.transpose(2, 0, 1), where=changed)
     joints_cm = vectors.origins(pose.joints).transpose(2, 0, 1).astype(np.float64)
     return rotvecs, joints_cm[:, :BODY_JOINTS] / CM_PER_M + copy.problem.origin_m.value

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from mpxjax._errors import InputError
 from mpxjax.jobs.plan import Plan
-from mpxjax.jobs.run import Event, Job, Worker
+from mpxjax.jobs.run import Event, Job, Worker, relayed
 from mpxjax.runtime.devices import Hardware
 
 _log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class _WorkerPool:
     """The workers of one run, and the parcels that they have yet to finish."""
 
     def __init__(self, ray: Any, job: Job, hardware: Hardware, parcels: Iterator[Plan]) -> None:
-        self._ray, self._job = ray, job
+        self._ray, self._job, self._said = ray, job, set[str]()
         self._start_arguments = ray.put(job), hardware
         self._worker_class = ray.remote(**_DEMANDS[hardware.platform or "cpu"])(Worker)
         self._queue = collections.deque(map(_Parcel, parcels))
@@ -123,7 +123,7 @@ class _WorkerPool:
 
     def _collect(self, call: Any, worker: Any, parcel: _Parcel | None) -> Iterator[Event]:
         try:
-            events, messages = self._ray.get(call)
+            answer = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
             # A wrong call meets every worker alike. A disk's fault may pass, but is not the clips'.
             cause = getattr(error, "cause", None)
@@ -135,9 +135,7 @@ class _WorkerPool:
             return
         self._idle.append(worker)
         self._failed_starts = 0
-        for level, message in messages:
-            _log.log(level, "%s", message)
-        yield from events
+        yield from relayed(answer, self._said)
 
     def _after_death(self, parcel: _Parcel | None, cause: str) -> Iterator[Event]:
         _log.warning("A Ray worker died: %s", cause)

@@ -4,15 +4,12 @@ A fifth of a pair's time is spent in Python, whose lock would hold threads to a 
 """
 
 import dataclasses
-import logging
 from collections.abc import Generator, Iterator
 
 from mpxjax.jobs.plan import Plan
-from mpxjax.jobs.run import Answer, Event, Job, Machine, Worker
+from mpxjax.jobs.run import Answer, Event, Job, Machine, Worker, relayed
 from mpxjax.runtime.devices import Hardware
 from mpxjax.store.workers import in_processes
-
-_log = logging.getLogger(__name__)
 
 _FRAMES_A_WORKER = 4000
 """Fewer would be done before a process has started."""
@@ -31,10 +28,9 @@ class Cores:
         if workers <= 1:
             yield from Machine(Hardware("cpu", self.count)).carry_out(plan, job)
             return
-        for events, messages in in_processes(_OnCore(job), _parcels(plan, workers), workers):
-            for level, message in messages:
-                _log.log(level, "%s", message)
-            yield from events
+        said = set[str]()
+        for answer in in_processes(_OnCore(job), _parcels(plan, workers), workers):
+            yield from relayed(answer, said)
 
 
 @dataclasses.dataclass

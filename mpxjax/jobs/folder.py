@@ -193,7 +193,7 @@ class OutputFolder:
 
     def _check_files_are_ours(self, plan: Plan) -> None:
         """Those that the plan replaces or deletes. Finished work is not looked at."""
-        root, record = self._path, self._old or self._journal
+        root = self._path
         check_ours(layout.run_path(root), MARKS["run"])
         for path, mark in self._old_inputs():
             check_ours(path, mark)
@@ -211,11 +211,11 @@ class OutputFolder:
         written = itertools.product(plan.names(), self._config.formats)
         for (body, clip), kind in itertools.chain(written, self._old_results(plan)):
             if clip[0] == "." or layout.result_name(clip, kind).casefold() in listing(body, kind):
+                # Anyone's features look alike, but ours never come before their source and shape.
+                inputs = layout.source_path(root, clip), layout.shape_path(root, body)
+                is_stray = kind == "humanml3d" and not all(map(Path.exists, inputs))
                 path = layout.result_path(root, body, clip, kind)
-                if not record.vouches_for(body, clip, path):
-                    # Anyone's features look alike, but ours never come before their source.
-                    is_stray = kind == "humanml3d" and not layout.source_path(root, clip).exists()
-                    check_ours(path, ownership.never if is_stray else MARKS[kind])
+                check_ours(path, ownership.never if is_stray else MARKS[kind])
 
     def _check_replacing(self) -> None:
         if not self._overwrite:

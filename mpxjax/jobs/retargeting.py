@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import TypeVar
 
 from mpxjax.body.body import Body
@@ -18,7 +18,7 @@ from mpxjax.runtime.runner import Runner
 
 Item = TypeVar("Item")
 
-_PAIRS_A_LANE, _FRAMES_A_LANE = 4, 4000
+_PAIRS_A_THREAD, _FRAMES_A_THREAD = 4, 4000
 """How much may be under way or waiting to be taken, unless a pair is alone on its core."""
 
 
@@ -77,8 +77,11 @@ def retarget_pairs(
 ) -> Generator[Result, None, None]:
     """One result for each pair, in order. Neighbours with one clip share its study.
 
-    Each lane calls `keep` on its own results before they are yielded, so that writing scales too.
+    Each thread calls `keep` on its own results before they are yielded, so that writing scales too.
+    An error from `pairs` is raised in its turn, after the results of those before it.
     """
+    queue, errors = collections.deque[tuple[int, Future[Result]]](), list[Exception]()
+    cores = min(runner.threads, usable_cores())
 
     def work(clip: Clip, body: Body, source: Future[Source] | None) -> Result:
         result = retargeted(source.result(), body, method) if source else unchanged(clip, body)
@@ -87,33 +90,34 @@ def retarget_pairs(
 
     def with_studies() -> Iterator[tuple[Clip, Body, Future[Source] | None]]:
         latest = source = None
-        for clip, body in pairs:
-            check_same_model(clip, body)
-            is_own = is_own_body(clip, body)
-            if clip is not latest and not is_own:
-                latest, source = clip, runner.pool.submit(studied, clip, method, runner)
-            yield clip, body, None if is_own else source
+        try:
+            for clip, body in pairs:
+                check_same_model(clip, body)
+                is_own = is_own_body(clip, body)
+                if clip is not latest and not is_own:
+                    latest, source = clip, runner.pool.submit(studied, clip, method, runner)
+                yield clip, body, None if is_own else source
+        except Exception as error:
+            errors.append(error)
 
     def is_full() -> bool:
-        is_long = sum(frames for frames, _ in queue) > _FRAMES_A_LANE * runner.lanes
-        return len(queue) > (cores if is_long else _PAIRS_A_LANE * runner.lanes)
+        is_long = sum(frames for frames, _ in queue) > _FRAMES_A_THREAD * runner.threads
+        return len(queue) > (cores if is_long else _PAIRS_A_THREAD * runner.threads)
 
-    queue, cores = (
-        collections.deque[tuple[int, Future[Result]]](),
-        min(runner.lanes, usable_cores()),
-    )
     try:
         # Running ahead starts a clip's study while the other cores have the last clip to solve.
         for clip, body, source in _ahead(with_studies(), cores - 1):
             queue.append((clip.frames, runner.pool.submit(work, clip, body, source)))
             while queue and (queue[0][1].done() or is_full()):
-                yield queue[0][1].result()
-                queue.popleft()
+                yield queue.popleft()[1].result()
         while queue:
-            yield queue[0][1].result()
-            queue.popleft()
+            yield queue.popleft()[1].result()
     finally:
-        wait([future for _, future in queue if not future.cancel()])
+        # No waiting here: the garbage collector may close this on one of those very threads.
+        for _, future in queue:
+            future.cancel()
+    if errors:
+        raise errors[0]
 
 
 def _ahead(items: Iterable[Item], count: int) -> Iterator[Item]:

@@ -17,6 +17,8 @@ from mpxjax.motion.result import Result
 from mpxjax.runtime.devices import Hardware, start_runner
 from mpxjax.store.manifest import TableRow, result_row
 
+_log = logging.getLogger(__name__)
+
 Event = tuple[TableRow | Refusal, int]
 """A journalled row or refusal, and how many of the plan's frames it accounts for."""
 
@@ -84,6 +86,16 @@ class Machine:
 
 Answer = tuple[list[Event], list[tuple[int, str]]]
 """What happened, and the level and text of what was logged."""
+
+
+def relayed(answer: Answer, said: set[str]) -> list[Event]:
+    """Logs what is new. Each parcel that holds a clip reads it, and says the same of it."""
+    events, messages = answer
+    for level, message in messages:
+        if message not in said:
+            _log.log(level, "%s", message)
+    said.update(message for _, message in messages)
+    return events
 
 
 class Worker:

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 _TILES_A_DEVICE = {"cpu": 2, "gpu": 256, "tpu": 128}
 _SMALL_BATCH = 8
 """A batch that is at most one part in so many full is run at that size."""
-_TILES_A_PAIR, _MOST_LANES = 4, 256
+_TILES_A_PAIR, _MOST_THREADS = 4, 256
 _BODY_SLOTS = 128
 
 
@@ -48,15 +48,15 @@ def batched(stage: FlatStage, mesh: Mesh) -> Callable[[Leaves, Any, Leaves], Any
 
 
 class BatchRunner(Runner):
-    """The lane that finds the devices free runs all tiles that have come to wait for its stage.
+    """The thread that finds the devices free runs all tiles that have come to wait for its stage.
 
     So batches fill by themselves while the devices are busy, and no tile waits for later input.
     """
 
     def __init__(self, devices: Sequence[jax.Device], tiles_a_device: int | None = None) -> None:
         self.batch = tiles_a_device or _TILES_A_DEVICE[devices[0].platform]
-        lanes = min(2 + 2 * self.batch * len(devices) // _TILES_A_PAIR, _MOST_LANES)
-        super().__init__(lanes, f"{len(devices)} x {devices[0].device_kind}")
+        threads = min(2 + 2 * self.batch * len(devices) // _TILES_A_PAIR, _MOST_THREADS)
+        super().__init__(threads, f"{len(devices)} x {devices[0].device_kind}")
         self._devices, self._mesh = list(devices), Mesh(np.array(devices), "tiles")
         self._waiting = collections.defaultdict[FlatStage, collections.deque[_Request]](
             collections.deque

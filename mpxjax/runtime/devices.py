@@ -85,7 +85,7 @@ def start_runner(wanted: Hardware = Hardware(), *, owns_process: bool = False) -
     from mpxjax.runtime.batches import BatchRunner
     from mpxjax.runtime.runner import CoreRunner
 
-    if owns_process:  # A lane then runs its own programs, and hands none to another thread.
+    if owns_process:  # A thread then runs its own programs, and hands none to another thread.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
     if wanted.platform == "cpu":
         use_cpu_only()

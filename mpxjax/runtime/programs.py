@@ -70,7 +70,7 @@ def _load_or_compile(
     # A new name keeps JAX's cache from answering: what that loads cannot be stored again whole.
     function = functools.partial(function)
     vars(function)["__name__"] = f"stage_{uuid.uuid4().hex}"
-    with jax.enable_x64(False):
+    with jax.enable_x64(False), jax.disable_jit(False):
         program = jax.jit(function).lower(*arguments).compile(options)
     # Neither a read-only or full cache, nor a program that cannot be stored, stops the work.
     with contextlib.suppress(OSError, ValueError, AttributeError, jax.errors.JaxRuntimeError):

@@ -14,18 +14,14 @@ from jaxlib.xla_client import execution_stream_id
 
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.tiles import Stage, Tiler
-from mpxjax.geometry.arrays import Tree
+from mpxjax.geometry.arrays import Tree, single_precision
 from mpxjax.runtime.programs import compiled
 
 Leaves = list[np.ndarray]
 
-_SINGLE_PRECISION = {"f": np.float32, "i": np.int32, "u": np.int32, "b": np.bool_}
-
 
 def leaves_of(tree: Any) -> Leaves:
-    """As a program takes them."""
-    arrays = map(np.asarray, jax.tree.leaves(tree))
-    return [np.asarray(each, _SINGLE_PRECISION[each.dtype.kind], order="C") for each in arrays]
+    return [single_precision(leaf) for leaf in jax.tree.leaves(tree)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +35,7 @@ class FlatStage:
 
     @classmethod
     def of(cls, stage: Stage, geometry: BodyGeometry, tiles: Any, leaves: Leaves) -> Self:
-        shapes = [(np.shape(leaf), np.dtype(np.float32)) for leaf in jax.tree.leaves(geometry)]
+        shapes = [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(geometry)]
         shapes += [(leaf.shape[1:], leaf.dtype) for leaf in leaves]
         return cls(stage, jax.tree.structure((geometry, *tiles)), tuple(shapes))
 
@@ -51,11 +47,11 @@ class FlatStage:
 
 
 class Runner(Tiler, abc.ABC):
-    """Each of its `lanes` is a thread that works on one pair."""
+    """Each of its threads works on one pair."""
 
-    def __init__(self, lanes: int, description: str) -> None:
-        self.lanes, self.description = lanes, description
-        self.pool = ThreadPoolExecutor(lanes, "mpxjax")
+    def __init__(self, threads: int, description: str) -> None:
+        self.threads, self.description = threads, description
+        self.pool = ThreadPoolExecutor(threads, "mpxjax")
 
     def repeat(
         self, step: Callable[[Tree], Tree], state: Tree, until: Callable[[Tree], Any]
@@ -89,13 +85,13 @@ class CoreRunner(Runner):
 
         def work() -> None:
             # JAX would queue the programs of all threads, as they share a device.
-            with execution_stream_id(threading.get_native_id()):
+            with execution_stream_id(threading.get_native_id()), jax.disable_jit(False):
                 for index in waiting:
                     result = program(body, [leaf[index] for leaf in tiles])
                     results[index] = jax.tree.map(np.asarray, result)
 
-        # These start only on lanes that have no pair of their own.
-        helpers = [self.pool.submit(work) for _ in range(min(self.lanes, count) - 1)]
+        # These start only on threads that have no pair of their own.
+        helpers = [self.pool.submit(work) for _ in range(min(self.threads, count) - 1)]
         work()
         for helper in helpers:
             if not helper.cancel():

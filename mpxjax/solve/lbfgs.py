@@ -24,6 +24,8 @@ class _Search(NamedTuple):
     energy: Float[Array, ""]
     step: Unknowns
     memory: Any
+    promise: Float[Array, ""]
+    """What that step would gain if the energy were linear."""
 
 
 class Lbfgs(Schedule):
@@ -33,6 +35,8 @@ class Lbfgs(Schedule):
     step_size: float = 0.85
     tolerance: float = 0.2
     """It stops when a run gains less than this share of the energy."""
+    least_promise: float = 0.004
+    """A run ends early when its next step promises less than this share of the energy."""
     damping: float = 70.0
     """The energy of a step of one radian, which keeps a run where its linearisation holds."""
 
@@ -42,7 +46,8 @@ class Lbfgs(Schedule):
         return BLOCKS, unknowns, unknowns
 
     def gentler(self) -> Self:
-        return type(self)(2 * self.runs, self.step_size / 2, self.tolerance / 2, 2 * self.damping)
+        halved = self.step_size / 2, self.tolerance / 2, self.least_promise / 2
+        return type(self)(2 * self.runs, *halved, 2 * self.damping)
 
     def run(self, tile: Tile, local: Linearisation, state: State) -> State:
         import optax  # A program that is loaded from the cache need not wait for it.
@@ -76,19 +81,26 @@ class Lbfgs(Schedule):
         optimiser = optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False)
 
         # A step that fails is shortened and tried as the next, so that each costs one evaluation.
-        def try_step(search: _Search, _: None) -> tuple[_Search, Array]:
+        def try_step(search: _Search) -> _Search:
             point = search.point + search.step
             value, gradient = energy(point)
             with jax.numpy_dtype_promotion("standard"):
                 update, memory = optimiser.update(gradient, search.memory, point)
-            accepted = _Search(point, value, -self.step_size * update, memory)
+            step = -self.step_size * update
+            promise = -jnp.vdot(gradient, step, precision="highest")
             shortened = search._replace(step=_BACKTRACK * search.step)
-            return optax.tree.where(value < search.energy, accepted, shortened), value
+            accepted = _Search(point, value, step, memory, promise)
+            return optax.tree.where(value < search.energy, accepted, shortened)
 
-        zero = jnp.zeros_like(state.controls)
-        first = _Search(zero, jnp.full((), np.inf, zero.dtype), zero, optimiser.init(zero))
+        def step_if_worthwhile(search: _Search, _: None) -> tuple[_Search, Array]:
+            is_done = search.promise < self.least_promise * search.energy
+            search = jax.lax.cond(is_done, lambda same: same, try_step, search)
+            return search, search.energy
+
+        zero, unknown = jnp.zeros_like(state.controls), jnp.full((), np.inf, basis.dtype)
+        first = _Search(zero, unknown, zero, optimiser.init(zero), unknown)
         with jax.named_scope("steps"):
-            last, values = jax.lax.scan(try_step, first, length=self.steps_per_run)
+            last, values = jax.lax.scan(step_if_worthwhile, first, length=self.steps_per_run)
         converged = values[0] - last.energy <= self.tolerance * last.energy
         return state.replace(
             controls=state.controls + times(scales * last.point, factors),

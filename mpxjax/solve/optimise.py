@@ -30,7 +30,7 @@ class Solution(Node):
     pose: Pose
     """An `energy.Pose`."""
     converged: Bool[Values, ""]
-    """Whether the pose is finite, and the energy settled in every tile within the solver's runs."""
+    """Whether the pose is finite and, under `lbfgs`, the energy has settled in every tile."""
 
 
 @functools.partial(jax.jit, static_argnames="solver")
@@ -47,6 +47,8 @@ def optimise(
         weights: of the terms, as for `energy.total`. They may be traced.
         solver: `lbfgs`, or the published `adam`.
     """
+    if not weights:
+        raise ValueError("no term has a weight. Give some, such as energy.REFINED.")
     if solver not in SOLVERS:
         raise ValueError(f"no solver is called {solver!r}. Choose from {', '.join(SOLVERS)}.")
     return solve(problem, weights, SOLVERS[solver], Tiler())

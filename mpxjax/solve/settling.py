@@ -18,7 +18,7 @@ from mpxjax.geometry.vectors import components, cross, dot, origins, stack, unro
 from mpxjax.motion.copy import Joints
 
 # A straight leg cannot lengthen. It gives way in height, where a millimetre does not show.
-_GIVE_OF_LEG = np.array([0.002, 0.002, 0.08])
+_GIVE_OF_LEG = (0.002, 0.002, 0.08)
 
 Turns = Float[Values, "joint 3 frame"]
 
@@ -55,7 +55,7 @@ def bend_legs(
 
 def _pull(leg: Feet, flexing: Feet, shift: Feet, leg_cm: float) -> Feet:
     """Damped least squares: (J Jᵀ + Λ)⁻¹ shift, for a ball hip and a hinged knee."""
-    diagonal = dot(leg, leg)[:, None] + ((_GIVE_OF_LEG * leg_cm) ** 2)[None, :, None]
+    diagonal = dot(leg, leg)[:, None] + ((np.array(_GIVE_OF_LEG) * leg_cm) ** 2)[None, :, None]
     outer = flexing[:, :, None] * flexing[:, None] - leg[:, :, None] * leg[:, None]
     x, y, z = components(materialise(outer + diagonal[:, None] * np.eye(3)[None, :, :, None]))
     cramer = materialise(stack(*(dot(shift, cross(a, b)) for a, b in ((y, z), (z, x), (x, y)))))

@@ -101,14 +101,6 @@ class Journal:
             and row.body_version == self.bodies.get(body, {}).get("version")
         )
 
-    def vouches_for(self, body: str, clip: str, path: Path) -> bool:
-        """Whether nothing has touched a result's file since the pair's row was written."""
-        row = self._finished.get((body, clip))
-        with contextlib.suppress(FileNotFoundError):
-            # A file that is moved or copied into place can keep its time of modification.
-            return row is not None and path.lstat().st_ctime_ns <= row.time_ns
-        return False
-
     def pairs(self) -> Iterator[tuple[str, str]]:
         """Every (body, clip) that was ever finished, current or not."""
         return iter(self._finished)

@@ -3,12 +3,15 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
+import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 Job = TypeVar("Job")
@@ -41,26 +44,29 @@ def in_processes(
     # A fork would copy the locks of JAX's threads.
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(workers, context, _start, (work, lifeline))
-    try:
-        with _environment(_WORKER_SETTINGS):
-            answers = pool.map(_do, jobs)
-        for items in answers:
-            yield from items
-    finally:
-        held.close()
-        pool.shutdown(cancel_futures=True)
+    # A worker's pipe would block until it had started, and for ever if it died first.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "work").write_bytes(pickle.dumps(work))
+        pool = ProcessPoolExecutor(workers, context, _start, (Path(folder, "work"), lifeline))
+        try:
+            with _starting_workers():
+                answers = pool.map(_do, jobs)
+            for items in answers:
+                yield from items
+        finally:
+            held.close()
+            pool.shutdown(cancel_futures=True)
 
 
-def _start(work: Callable[[Any], Iterable[Any]], lifeline: Connection) -> None:
+def _start(work: Path, lifeline: Connection) -> None:
     def end_with_parent() -> None:
         wait([lifeline])
         os._exit(0)
 
     global _work
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker without a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    _work = work
+    _work = pickle.loads(work.read_bytes())
 
 
 def _do(job: object) -> list[Any]:
@@ -68,13 +74,14 @@ def _do(job: object) -> list[Any]:
 
 
 @contextlib.contextmanager
-def _environment(settings: Mapping[str, str]) -> Iterator[None]:
-    """NumPy reads these as it loads, so they must be in place when a worker starts."""
-    before = {name: os.environ.pop(name) for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
+def _starting_workers() -> Iterator[None]:
+    """What they must inherit: settings that NumPy reads as it loads, and deafness to Ctrl-C."""
+    with contextlib.ExitStack() as undo:
+        undo.callback(os.environ.update, dict(os.environ))
+        for name, value in _WORKER_SETTINGS.items():
+            os.environ[name] = value
+            undo.callback(os.environ.pop, name)
+        if sys.platform != "win32":
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
         yield
-    finally:
-        for name in settings:
-            del os.environ[name]
-        os.environ.update(before)

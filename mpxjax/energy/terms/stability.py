@@ -12,7 +12,7 @@ from mpxjax.energy.timeline import REFERENCE_FPS
 from mpxjax.geometry.arrays import Values, materialise, namespace, relu
 
 _GRAVITY_CM_PER_FRAME2 = 981.0 / REFERENCE_FPS**2
-_SIDES_RAD = np.linspace(0, 2 * np.pi, 8, endpoint=False)
+_SIDES = 8
 _SPAN_KNOTS = 2
 """Acceleration is taken across 0.2 s each way. From frame to frame, noise outweighs gravity."""
 _MARGIN_CM = 1.0
@@ -49,8 +49,8 @@ def _zero_moment_point(centre_cm: Path, acceleration: Path) -> Path:
 
 
 def _along_sides(problem: Problem, points: Values) -> Float[Values, "side *item frame"]:
-    xp = namespace(points)
-    angles = (_SIDES_RAD + problem.heading_rad).reshape(-1, *[1] * (points.ndim - 1))
+    xp, sides_rad = namespace(points), np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)
+    angles = (sides_rad + problem.heading_rad).reshape(-1, *[1] * (points.ndim - 1))
     cosines, sines = materialise(xp.cos(angles)), materialise(xp.sin(angles))
     return cosines * points[None, ..., 0, :] + sines * points[None, ..., 1, :]
 
