@@ -131,7 +131,8 @@ def footwork(clip, source):
     behind, ahead = (
         np.pad(steps, (ends, (0, 0), (0, 0))) + 4 * above_sole for ends in ((1, 0), (0, 1))
     )
-    points = 127 - ahead[..., ::-1].argmin(2)  # In the last frame the whole sole ties.
+    # All of a still sole is alike to 0.01 mm, and then the last point is taken.
+    points = 127 - np.floor(1024 * ahead[..., ::-1]).argmin(2)
     behind[0] = ahead[-1] = np.inf
     speed = np.minimum(behind, ahead).min(2)
     still = np.interp(lowest, [3.5, 7], [1, 0]) * np.interp(speed, [0.6, 1.4], [1, 0])

@@ -110,7 +110,7 @@ def test_field_look_up_matches_scipy_and_grows_beyond_the_grid():
     cells = np.concatenate([rng.uniform(0, 7, (100, 3)), [[7, 7, 7], [0, 0, 0]]])
     expected, field = ndimage.map_coordinates(grid, cells.T, order=1), (grid, corner, spacing)
     assert np.allclose(look_up(field, corner + cells * spacing), expected, rtol=0, atol=1.1e-3)
-    for_a_tpu = fields.by_products(stacked(field).edges, np.zeros(1, int), cells.T[None, None])
+    for_a_tpu = fields.by_products(np.array(stacked(field).edges), [0], cells.T[None, None])
     assert np.allclose(for_a_tpu, expected, rtol=0, atol=1.1e-3)
     beyond = look_up(field, corner[None] - [3, 4, 0])
     assert beyond == pytest.approx(grid[0, 0, 0] + 5, abs=1.1e-3)

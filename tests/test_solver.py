@@ -114,7 +114,9 @@ def test_optimise_works_in_the_callers_precision(method, short, heavy):
         return energy.joint_positions(problem, solution.pose)
 
     with jax.enable_x64():
-        assert jax.eval_shape(joints, short).dtype == np.float64
+        kept = jax.make_jaxpr(joints)(short)
+    assert kept.out_avals[0].dtype == np.float64
+    assert jax.jit(joints).lower(short).out_info.dtype == np.float32
 
 
 @pytest.mark.slow

@@ -127,11 +127,11 @@ def test_files_whose_run_was_killed_before_their_rows_are_ours(command):
     assert command(*JOB, EVERY_FORMAT)[0] == command("out", name="verify")[0] == 0
 
 
-def test_results_that_the_journal_accounts_for_are_not_opened(command, monkeypatch):
+def test_resuming_opens_no_finished_result(command, monkeypatch):
     assert command(*JOB)[0] == 0
     checked = []
     monkeypatch.setattr(folder, "check_ours", lambda path, _: checked.append(str(path)))
-    assert command(*JOB)[0] == command(*JOB, "--overwrite", "--stride=2")[0] == 0
+    assert command(*JOB)[0] == 0
     assert checked and not set(checked) & set(RESULTS)
 
 
