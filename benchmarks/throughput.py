@@ -6,6 +6,7 @@ Run it in a clone, on an idle machine. The exit status is 1 if a target is misse
 """
 
 import argparse
+import compileall
 import dataclasses
 import os
 import subprocess
@@ -62,6 +63,7 @@ def main() -> int:
     parser.add_argument("--caches", type=Path, help="Keeps the warm caches for another run.")
     options = parser.parse_args()
     job, bvh = job_flags(options.motions), str(options.motions / "bvh/lafan1/walk.bvh")
+    compileall.compile_dir(mpxjax.__path__[0], quiet=1)  # As pip does for the earlier commit.
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

@@ -61,13 +61,8 @@ def find_footwork(source: Source) -> Footwork:
     speeds, planted = [], problem.planted
     for step in (-timeline.lag, timeline.lag):
         other = timeline.shifted(step)
-        lowest, speed, points = source.tiler.map_frames(
-            stillest_points,
-            problem.geometry,
-            joints,
-            joints[..., other],
-            timeline.rate / timeline.lag,
-        )
+        both = joints, joints[..., other], timeline.rate / timeline.lag
+        lowest, speed, points = source.tiler.map_frames(stillest_points, problem.geometry, *both)
         # At a clip's end there is no frame to compare with on this side.
         speeds.append(xp.where((other != np.arange(timeline.frames))[None], speed, np.inf))
         # The source's own contacts bridge the noise of a poor capture, but their ends are generous.

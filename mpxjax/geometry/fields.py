@@ -68,10 +68,8 @@ def core_boxes(
     xp, last = namespace(fields.profiles, solids), fields.profiles.shape[-1] - 1
     is_deeper = fields.profiles[solids] < -depths[:, None, None]
     nodes = xp.arange(last + 1, dtype=depths.dtype)[None, None]
-    low, high = (
-        xp.where(is_deeper, nodes - 1, 1e3).min(-1),
-        xp.where(is_deeper, nodes + 1, -1e3).max(-1),
-    )
+    low = xp.where(is_deeper, nodes - 1, 1e3).min(-1)
+    high = xp.where(is_deeper, nodes + 1, -1e3).max(-1)
     corners, spacings = fields.corners[solids], fields.spacings[solids]
     return corners + low * spacings, corners + high * spacings
 

@@ -35,10 +35,8 @@ def choose_method(
     _check_known("preset", preset, PRESETS)
     solver = PRESETS[preset] if solver is None else solver
     _check_known("solver", solver, PRESETS.values())
-    terms, chosen = (
-        PAPER | REFINED,
-        {**(PAPER if preset == "paper" else REFINED), **(weights or {})},
-    )
+    terms = PAPER | REFINED
+    chosen = {**(PAPER if preset == "paper" else REFINED), **(weights or {})}
     for name, weight in chosen.items():
         _check_known("term", name, terms)
         if not (isinstance(weight, numbers.Real) and 0 <= float(weight) <= _MOST_WEIGHT):

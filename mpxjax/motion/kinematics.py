@@ -1,4 +1,7 @@
-"""Forward kinematics on the host, in float64, for understanding a source clip."""
+"""Forward kinematics on the host, in float64, for understanding a source clip.
+
+Its conversions are apart from `geometry.rotations`, because the judge may share none of the solve.
+"""
 
 import dataclasses
 import functools

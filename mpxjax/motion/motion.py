@@ -76,10 +76,8 @@ class Motion:
         fraction = (places - whole)[between, None]
         root[between] += fraction * (self.root[after] - root[between])
         for joint in range(rotations.shape[1] if between.any() else 0):
-            start, end = (
-                to_matrices(rotations[between, joint]),
-                to_matrices(self.rotations[after, joint]),
-            )
+            start = to_matrices(rotations[between, joint])
+            end = to_matrices(self.rotations[after, joint])
             rotations[between, joint] = to_vectors(blend(start, end, fraction))
         return self._with_frames(rotations, root, fps)
 

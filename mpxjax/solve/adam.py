@@ -27,11 +27,8 @@ class Adam(Schedule):
     def run(self, tile: Tile, local: Linearisation, state: State) -> State:
         import optax  # A program that is loaded from the cache need not wait for it.
 
-        basis, adam, decay = (
-            tile.basis(),
-            optax.scale_by_adam(),
-            optax.cosine_decay_schedule(1.0, 1),
-        )
+        basis, adam = tile.basis(), optax.scale_by_adam()
+        decay = optax.cosine_decay_schedule(1.0, 1)
 
         def take_step(carry: tuple[jax.Array, Any], _: None) -> tuple[tuple[jax.Array, Any], None]:
             step, before = carry

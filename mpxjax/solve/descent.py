@@ -57,9 +57,8 @@ def energy_and_gradient(
     local: Linearisation, basis: Float[Values, "control frame"], step: Unknowns, state: State
 ) -> tuple[Float[Array, ""], Unknowns]:
     value, by_frame = local.energy_and_gradient(sample(basis, step), state.elsewhere)
-    return value, materialise(
-        product("uf,fc->uc", by_frame.reshape(-1, basis.shape[1]), materialise(basis.T))
-    ).T
+    gradient = product("uf,fc->uc", by_frame.reshape(-1, basis.shape[1]), materialise(basis.T))
+    return value, materialise(gradient).T
 
 
 Sums = dict[str, Float[Array, "2 2 row"]]

@@ -74,9 +74,8 @@ class Lbfgs(Schedule):
             step = times(scales * point, factors)
             value, gradient = energy_and_gradient(local, basis, step, state)
             pull = self.damping * shares * step
-            return value + jnp.vdot(pull, step, precision="highest"), scales * times(
-                gradient + 2 * pull, transposed
-            )
+            value += jnp.vdot(pull, step, precision="highest")
+            return value, scales * times(gradient + 2 * pull, transposed)
 
         optimiser = optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False)
 

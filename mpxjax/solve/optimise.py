@@ -63,14 +63,11 @@ def solve(
     state = tiler.repeat(
         functools.partial(descent.advance, runs=runs), descent.start, descent.has_ended
     )
-    pose = descent.pose(state)
+    pose, xp = descent.pose(state), namespace(problem.root_cm)
     if "footing" in weights:
-        xp = namespace(pose.joints)
         strength = xp.asarray(xp.asarray(weights["footing"]) > 0, dtype=float)
         pose = _posed(problem, settle(problem, pose, strength, tiler), pose.root_offset_cm, tiler)
-    return Solution(
-        pose, state.converged.all() & namespace(pose.joints).isfinite(pose.joints).all()
-    )
+    return Solution(pose, state.converged.all() & xp.isfinite(pose.joints).all())
 
 
 class Descent:
@@ -116,12 +113,9 @@ class Descent:
         )
 
     def pose(self, state: State) -> Pose:
-        corrections = self._tiling.join(state.tied[self._originals]).reshape(
-            -1, 3, self._problem.timeline.frames
-        )
-        return _posed(
-            self._problem, corrections[:-1], offset_cm(self._problem, corrections), self._tiler
-        )
+        problem, joined = self._problem, self._tiling.join(state.tied[self._originals])
+        corrections = joined.reshape(-1, 3, problem.timeline.frames)
+        return _posed(problem, corrections[:-1], offset_cm(problem, corrections), self._tiler)
 
 
 def _mean(sums: Values) -> Values:
@@ -131,11 +125,5 @@ def _mean(sums: Values) -> Values:
 def _posed(problem: Problem, turns_rad: Values, offset: Values, tiler: Tiler) -> Pose:
     """A T-pose stays as it is."""
     real = problem.timeline.mask[None]
-    return tiler.map_frames(
-        corrected,
-        problem.geometry,
-        problem.rotations,
-        problem.root_cm,
-        turns_rad * real[None],
-        offset * real,
-    )
+    moves = turns_rad * real[None], offset * real
+    return tiler.map_frames(corrected, problem.geometry, problem.rotations, problem.root_cm, *moves)

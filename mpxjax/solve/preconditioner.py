@@ -38,15 +38,11 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
 
     def pooled(by_frame: Values, shares: Float[Array, "block frame"]) -> Array:
         by_frame = jnp.broadcast_to(by_frame, (*by_frame.shape[:-1], timeline.frames))
-        return jnp.moveaxis(
-            materialise(product("...f,fb->...b", by_frame, materialise(shares.T))), -1, 0
-        )
+        by_block = product("...f,fb->...b", by_frame, materialise(shares.T))
+        return jnp.moveaxis(materialise(by_block), -1, 0)
 
-    wrenches, moved_by, diagonal = (
-        [],
-        [],
-        jnp.zeros((len(reach), len(local.twists), 3), reach.dtype),
-    )
+    wrenches, moved_by = [], []
+    diagonal = jnp.zeros((len(reach), len(local.twists), 3), reach.dtype)
     for quantity, by_frame in _stiffnesses(local).items():
         linear: Linearised = local.quantities[quantity]
         springs = pooled(linear.gradients, middle) * jnp.sqrt(pooled(by_frame, reach))[..., None]
@@ -63,9 +59,8 @@ def gauss_newton_blocks(tile: Tile, local: Linearisation) -> Blocks:
         jacobian * materialise(jnp.repeat(jnp.concatenate(moved_by), 3, 1))[None]
     )
     identity = jnp.eye(twists.shape[1], dtype=twists.dtype)[None]
-    return product("bsu,bsv->buv", jacobian, jacobian) + identity * diagonal.reshape(
-        len(reach), 1, -1
-    )
+    diagonal = identity * diagonal.reshape(len(reach), 1, -1)
+    return product("bsu,bsv->buv", jacobian, jacobian) + diagonal
 
 
 def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
@@ -77,9 +72,8 @@ def _stiffnesses(local: Linearisation) -> dict[Quantity, Array]:
             active = ramp(residual.values, *_ACTIVE_CM) if residual.one_sided else 1.0
             weights = jnp.broadcast_to(residual.weights, residual.values.shape)
             pulls = jnp.sqrt(weight * _ROUGHNESS**residual.order * weights * active)
-            for quantity, rate in zip(
-                term.reads, _pulled_back(local, term, index, values, pulls), strict=True
-            ):
+            rates = _pulled_back(local, term, index, values, pulls)
+            for quantity, rate in zip(term.reads, rates, strict=True):
                 if quantity.is_stiff:
                     stiffnesses[quantity] = stiffnesses.get(quantity, 0.0) + rate**2
     return stiffnesses

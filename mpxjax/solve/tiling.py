@@ -116,10 +116,8 @@ class Tiling:
         every = np.arange((len(controls) - 1) * _STEP + CONTROLS)
         tile = xp.clip((every - 1) // _STEP, 0, self._count(timeline.real_frames) - 1)
         own = xp.minimum(every - tile * _STEP, CONTROLS - 1)
-        later, earlier = (
-            controls[tile, own],
-            controls[tile - 1, xp.minimum(own + _STEP, CONTROLS - 1)],
-        )
+        later = controls[tile, own]
+        earlier = controls[tile - 1, xp.minimum(own + _STEP, CONTROLS - 1)]
         share = xp.where(tile > 0, ramp(own.astype(float), 1, _OVERLAP + 1), 1.0)[:, None]
         frames = (timeline.shifted(0) - timeline.first).astype(float)
         return bspline.evaluate(

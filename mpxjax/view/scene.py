@@ -66,10 +66,8 @@ class Figure:
         )
         blocks, nearest = self.body.model.block_weights.argmax(1), np.zeros(len(vertices), int)
         for block, carrier in enumerate(geometry.skeleton.block_carriers):
-            points, own = (
-                geometry.query_points_cm[block] / CM_PER_M + joints[carrier],
-                blocks == block,
-            )
+            points = geometry.query_points_cm[block] / CM_PER_M + joints[carrier]
+            own = blocks == block
             nearest[own] = block * QUERY_POINTS + KDTree(points).query(vertices[own])[1]
         return nearest
 

@@ -31,10 +31,7 @@ def _study(source: Source) -> Float[Values, ""]:
 def effort(problem: Problem, source_effort: Values, centres_cm: Values) -> Residuals:
     """Acceleration effort beyond 1.25 times the source's, squared."""
     xp, timeline = namespace(centres_cm), problem.timeline
-    ratios, counted = (
-        (_efforts(problem, centres_cm) + _LEAST) / source_effort,
-        timeline.shares(2) > 0,
-    )
+    ratios = (_efforts(problem, centres_cm) + _LEAST) / source_effort
     last = (0, timeline.frames - len(ratios))
-    weights = xp.pad(counted.astype(ratios.dtype), last)
+    weights = xp.pad((timeline.shares(2) > 0).astype(ratios.dtype), last)
     yield Residual(xp.pad(ratios, last)[None] - _BUDGET, weights, one_sided=True)

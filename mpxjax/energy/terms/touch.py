@@ -57,7 +57,7 @@ def _onto_skin(probes: Probes, places_cm: Places) -> Places:
 
 
 def find_touches(geometry: BodyGeometry, joints: Joints) -> Touches:
-    """A stage."""
+    """A stage: the nearest place of each probe. Only a frame's closest few count as touches."""
     probes = _probes(geometry, joints)
     depths_cm, points = greatest_with_index(probes.depths_cm(), 1)
     least_cm = jax.lax.top_k(depths_cm[:, 0].T, _TOUCHES_A_FRAME)[0][None, None, :, -1]
