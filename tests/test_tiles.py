@@ -82,6 +82,15 @@ def test_shifting_the_borders_changes_little(shift, long_walk, heavy):
     assert furthest_cm(ours - ours[:, :1], theirs - theirs[:, :1]) < 2
 
 
+@pytest.mark.slow
+def test_papers_tiles_add_no_jolt_at_their_borders(long_walk, heavy):
+    """`smooth` would straighten the motion at each tile's free ends."""
+    clips = remake(long_walk, slice(200)), remake(long_walk, slice(27, 200))
+    whole, later = mpxjax.retarget_all(clips, [heavy], preset="paper")
+    apart_m = whole.joints[47:-20] - later.joints[20:-20]
+    assert np.abs(np.diff(apart_m, 2, axis=0)).max() < 0.004
+
+
 @pytest.mark.parametrize("fps", [10, 20, 24, 30, 50, 60, 120, 240])
 def test_tiles_own_each_sample_once_and_join_into_one_spline(fps, walk):
     for frames in (1, 2, 64, 65, *np.random.default_rng(fps).integers(1, 900, 3)):

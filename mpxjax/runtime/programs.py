@@ -32,6 +32,9 @@ _CPU_OPTIONS: dict[str, Any] = {
         "cse_barrier_expander,cpu-parallel-task-assigner,tree_reduction_rewriter"
     ),
     "xla_cpu_enable_fast_min_max": True,
+    # Under JAX 0.12, a small product is vectorised only if its sum may be reordered.
+    "xla_cpu_enable_fast_math": True,
+    **{f"xla_cpu_fast_math_honor_{x}": True for x in ("nans", "infs", "division", "functions")},
     "xla_cpu_multi_thread_eigen": False,
     # The older emitters vectorise gathers, and compile sooner.
     "xla_cpu_use_fusion_emitters": False,

@@ -101,7 +101,8 @@ class Descent:
         """At most so many more runs on each tile."""
         settings = cut((self._weights, self._schedule, runs), self._tiles.owned)
         if state.elsewhere:  # One tile's moves unsettle the others.
-            state = state.replace(converged=~self._tiles.owned.any(1))
+            controls = self._tiling.agreed(state.controls)
+            state = state.replace(controls=controls, converged=~self._tiles.owned.any(1))
         state, sums = self._tiler.map(
             descend, self._problem.geometry, self._tiles, state, *settings
         )

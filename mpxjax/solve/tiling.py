@@ -111,18 +111,25 @@ class Tiling:
         return xp.where(holds_pose_of(first), first, own)
 
     def join(self, controls: Unknowns) -> Float[Values, "unknown frame"]:
-        """Fades from each tile's control points to the next one's, and samples the whole spline."""
-        timeline, xp = self.timeline, namespace(controls)
-        every = np.arange((len(controls) - 1) * _STEP + CONTROLS)
-        tile = xp.clip((every - 1) // _STEP, 0, self._count(timeline.real_frames) - 1)
+        """Samples the whole spline."""
+        timeline = self.timeline
+        frames = (timeline.shifted(0) - timeline.first).astype(float)
+        return bspline.evaluate(self._faded(controls), frames / (self.spacing * timeline.lag))
+
+    def agreed(self, controls: Unknowns) -> Unknowns:
+        """Each tile's part of the whole spline."""
+        starts = _STEP * np.arange(len(controls))
+        return self._faded(controls)[starts[:, None] + np.arange(CONTROLS)]
+
+    def _faded(self, controls: Unknowns) -> Float[Values, "control unknown"]:
+        """From each tile's control points to the next one's."""
+        xp, every = namespace(controls), np.arange((len(controls) - 1) * _STEP + CONTROLS)
+        tile = xp.clip((every - 1) // _STEP, 0, self._count(self.timeline.real_frames) - 1)
         own = xp.minimum(every - tile * _STEP, CONTROLS - 1)
         later = controls[tile, own]
         earlier = controls[tile - 1, xp.minimum(own + _STEP, CONTROLS - 1)]
         share = xp.where(tile > 0, ramp(own.astype(float), 1, _OVERLAP + 1), 1.0)[:, None]
-        frames = (timeline.shifted(0) - timeline.first).astype(float)
-        return bspline.evaluate(
-            later + (1 - share) * (earlier - later), frames / (self.spacing * timeline.lag)
-        )
+        return later + (1 - share) * (earlier - later)
 
     def _count(self, frames: int | Values) -> int | Values:
         """How many tiles reach the last frame that they sample."""
