@@ -237,7 +237,7 @@ def test_a_failure_is_retried_and_then_falls_back(
     monkeypatch.setattr(attempts, "quality", spoiled)
     (result,) = solve([(short, heavy)], preset)
     assert len(schedules) == 2 and schedules[1].step_size == schedules[0].step_size / 2
-    assert preset != "paper" or schedules == [Adam(40, 5e-3), Adam(80, 2.5e-3)]
+    assert preset != "paper" or schedules == [Adam(20, 5e-3), Adam(40, 2.5e-3)]
     assert result.status == status and bool(result.quality) == (status == "optimised")
     assert np.array_equal(result.rotations, short.rotations) == (status == "copy")
     assert np.allclose(result.root, reference.geometric_copy(short, heavy), atol=1e-5) == (
@@ -259,3 +259,10 @@ def test_a_weight_of_zero_switches_its_term_off(short, heavy):
     copy_lean = usual.copy_quality["lean_fwd"]
     assert usual.quality["lean_fwd"] > copy_lean + 4
     assert unleaning.quality["lean_fwd"] == pytest.approx(copy_lean, abs=1)
+
+
+@pytest.mark.parametrize(("schedule", "published"), [(Adam(), 400), (Adam().gentler(), 800)])
+def test_adams_runs_lengthen_and_add_up_to_the_published_steps(schedule, published):
+    lengths = np.diff(schedule.steps_after(np.arange(schedule.runs + 1)))
+    assert lengths.sum() == published
+    assert lengths[0] == 8 and lengths[-1] == lengths.max() == 32

@@ -59,8 +59,9 @@ def history(
         states.append(descent.advance(states[-1], runs=1))
     exact = jax.jit(lambda problem, pose: [term(problem, pose) for term in terms])
     values = np.array([exact(problem, descent.pose(state)) for state in states]).T
-    steps = SOLVERS[method.solver].steps_per_run * np.arange(len(states))
-    return steps, {t.name: method.weights[t.name] * v for t, v in zip(terms, values, strict=True)}
+    steps = SOLVERS[method.solver].steps_after(np.arange(len(states)))
+    weighted = {t.name: method.weights[t.name] * v for t, v in zip(terms, values, strict=True)}
+    return np.asarray(steps), weighted
 
 
 def _on_host(tree: Tree) -> Tree:

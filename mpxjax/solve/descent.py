@@ -36,6 +36,10 @@ class Schedule(Node, abc.ABC):
     step_size: float
 
     steps_per_run = 0
+    """The mean over all `runs`."""
+
+    def steps_after(self, runs: Int[Values, "*run"]) -> Int[Values, "*run"]:
+        return self.steps_per_run * runs
 
     @abc.abstractmethod
     def memory_shape(self, unknowns: int) -> tuple[int, ...]: ...

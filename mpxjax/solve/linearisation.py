@@ -75,7 +75,7 @@ class Linearisation:
             while total.ndim > 3:
                 total = short_sum(total, 1)
             totals[quantity] = materialise(total)
-        wrenches = jnp.concatenate([totals.pop(quantity) for quantity in self._rows])
+        wrenches = materialise(jnp.concatenate([totals.pop(quantity) for quantity in self._rows]))
         on_joints = product("jg,gkf->jkf", self._moves, wrenches)
         own = (jnp.pad(total, ((0, 1), (0, 0), (0, 0))) for total in totals.values())
         return sum(own, short_sum(self.twists * on_joints[:, None], 2))
