@@ -11,7 +11,7 @@ from mpxjax.geometry.arrays import Values
 
 _LEAST_ALLOWANCE_CM = 1.0
 
-# With four points a probe, a deep crouch ended 12% above the exact solve's energy.
+# Fewer points a probe leave more penetration in a deep crouch, and more make every step slower.
 _excess = excess_depth(
     lambda problem: jnp.tile(problem.targets["penetration"].value, 2),
     on_skin=False,
