@@ -1,6 +1,7 @@
 """A small job of several clips and bodies, and ways to run it and to compare its outputs."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -30,7 +31,11 @@ def write_job(folder):
 def launch(*flags, script="tests/fake_solve.py", pair_seconds=0, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     env = os.environ | {"PAIR_SECONDS": str(pair_seconds)}
-    return subprocess.Popen([sys.executable, ROOT / script, *flags], env=env, **pipes, **options)
+    # A shell starts its background jobs with Ctrl-C ignored, which the job would inherit.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen([sys.executable, ROOT / script, *flags], env=env, **pipes, **options)
+    signal.signal(signal.SIGINT, before)
+    return process
 
 
 def finish(process, status=0):

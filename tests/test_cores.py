@@ -48,10 +48,8 @@ def test_processes_and_threads_write_and_log_the_same(job, command, tmp_path, mo
     [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, 9, -9)],
 )
 def test_no_worker_outlives_the_command(send, number, status, job, tmp_path):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = job[0], "--bodies=grid", "--formats=npz", f"--out={tmp_path}"
     process = launch(*flags, script="bin/retarget_all.py", start_new_session=True)
-    signal.signal(signal.SIGINT, before)
     wait_until(lambda: len(list(tmp_path.glob("journal/*.jsonl"))) > 2, process)
     wait_until(lambda: journalled(tmp_path) > 2, process)
     send(process.pid, number)
@@ -77,10 +75,8 @@ def first_worker(process):
 @pytest.mark.skipif(sys.platform != "linux", reason="this reads /proc")
 @pytest.mark.parametrize("is_interrupted", [False, True])
 def test_a_signal_while_the_workers_start(is_interrupted, job, tmp_path):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = job[0], "--bodies=grid", f"--out={tmp_path}"
     process = launch(*flags, script="bin/retarget_all.py", start_new_session=True)
-    signal.signal(signal.SIGINT, before)
     worker = first_worker(process)
     if is_interrupted:
         time.sleep(0.1)

@@ -68,10 +68,7 @@ def test_ten_kills_at_random_moments(job, one_run, command, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
 def test_a_signal_leaves_a_true_manifest(number, status, job, one_run, command, tmp_path):
-    # A shell starts its background jobs with Ctrl-C ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = launch(*job, f"--out={tmp_path}", "--devices=1", pair_seconds=0.1)
-    signal.signal(signal.SIGINT, before)
     wait_until(lambda: journalled(tmp_path) >= 2, process)
     process.send_signal(number)
     assert "Interrupted" in finish(process, status)[1]
