@@ -37,7 +37,9 @@ def test_processes_and_threads_write_and_log_the_same(job, command, tmp_path, mo
     monkeypatch.setattr(cores, "_FRAMES_A_WORKER", 1)
     monkeypatch.setattr(cores, "Machine", None)
     also, _, processes = command(*job, f"--out={tmp_path}/processes")
-    assert status == also == 0 and len(threads.splitlines()) == len(processes.splitlines())
+    # The progress bar adds a line every ten seconds.
+    first, second = ([x for x in log.split("\n") if "%|" not in x] for log in (threads, processes))
+    assert status == also == 0 and len(first) == len(second)
     assert_same_dataset(tmp_path / "processes", tmp_path / "threads")
 
 

@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -142,7 +144,12 @@ def test_idle_cores_share_the_tiles_of_one_pair(bodies, monkeypatch):
 def test_tiles_of_any_pairs_share_batches_of_two_sizes(bodies, monkeypatch):
     sizes, runner = watch_batches(monkeypatch), BatchRunner(jax.devices(), 16)
     lengths = np.random.default_rng(0).integers(1, 12, 60)
-    run_legs(runner, bodies, lengths)
+    runner.pool = ThreadPoolExecutor(len(lengths) + 1)
+    with runner._turn:  # The devices are busy until every tile has come.
+        running = runner.pool.submit(run_legs, runner, bodies, lengths)
+        while sum(map(len, list(runner._waiting.values()))) < lengths.sum() and not running.done():
+            time.sleep(0.01)
+    running.result()
     assert len(sizes) < len(lengths) / 2
     run_legs(runner, bodies, [1])
     assert set(sizes) == {4, 32}
