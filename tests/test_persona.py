@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import re
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -96,9 +95,8 @@ def test_a_take_is_known_on_any_body_whatever_its_folders():
 
 @pytest.mark.slow
 def test_cohesion_draws_a_personas_contents_together():
-    from flax import nnx
-
-    from mpxjax.persona.training import network_outline, train
+    from mpxjax.persona.network import Network
+    from mpxjax.persona.training import train
 
     random = np.random.default_rng(0)
     who, what = random.normal(size=(2, 3, FEATURES))
@@ -114,7 +112,7 @@ def test_cohesion_draws_a_personas_contents_together():
     def separation(cohesion):
         trained = train(examples, 60, cohesion, seed=0)
         views = crops([trained.whitening.apply(each.frames) for each in examples], random)
-        rows = np.array(nnx.merge(network_outline(3)[0], trained.weights)(*views)[1])
+        rows = np.array(Network(3).apply({"params": trained.weights}, *views)[1])
         assert rows.shape == (9, 128)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
         same = np.kron(np.eye(3), np.ones((3, 3))) > 0
@@ -209,7 +207,7 @@ def test_a_checkpoint_holds_plain_arrays_and_a_damaged_one_is_refused(trained, c
 
 
 @pytest.mark.slow
-def test_wrong_calls_name_their_cause(trained, command, tmp_path, monkeypatch):
+def test_wrong_calls_name_their_cause(trained, command, tmp_path):
     folder, (motions, labels) = trained
     clip, out = folder / "in/p01_run1.npz", f"--out={tmp_path}/p.npz"
     renamed = shutil.copy(clip, tmp_path / "p01_calm_fw.npz")
@@ -224,5 +222,3 @@ def test_wrong_calls_name_their_cause(trained, command, tmp_path, monkeypatch):
     for message, arguments in calls.items():
         status, _, errors = command(*arguments, name="persona")
         assert status == 2 and message in errors
-    monkeypatch.setitem(sys.modules, "flax.nnx", None)
-    assert "Upgrade flax" in command("train", motions, labels, out, name="persona")[2]

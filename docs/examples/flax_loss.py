@@ -3,38 +3,36 @@
 import jax
 import jax.numpy as jnp
 import optax
-from flax import nnx
+from flax import linen as nn
+from flax.training.train_state import TrainState
 
 import mpxjax
 from mpxjax import energy
 
 
-class Corrector(nnx.Module):
+class Corrector(nn.Module):
     """A small temporal convolution that adds to each frame's rotations and pelvis."""
 
-    def __init__(self, rngs: nnx.Rngs) -> None:
-        self.hidden = nnx.Conv(23 * 3, 32, kernel_size=5, rngs=rngs)
-        self.out = nnx.Linear(32, 24 * 3, kernel_init=nnx.initializers.zeros, rngs=rngs)
-
+    @nn.compact
     def __call__(self, rotations: jax.Array, root: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features = nnx.gelu(self.hidden(rotations.reshape(len(root), -1)))
-        change = 0.1 * self.out(features).reshape(len(root), 24, 3)
+        features = nn.gelu(nn.Conv(32, kernel_size=5)(rotations.reshape(len(root), -1)))
+        change = nn.Dense(24 * 3, kernel_init=nn.initializers.zeros)(features)
+        change = 0.1 * change.reshape(len(root), 24, 3)
         return rotations + change[:, :23], root + change[:, 23]
 
 
-def loss(network: Corrector, problems: energy.Problem) -> jax.Array:
+def loss(weights: dict, problems: energy.Problem) -> jax.Array:
     def of_one(problem: energy.Problem) -> jax.Array:
-        rotations, root = network(problem.copy_rotations, problem.copy_root)
+        rotations, root = Corrector().apply(weights, problem.copy_rotations, problem.copy_root)
         return energy.total(problem, energy.pose(problem, rotations, root), energy.PAPER)
 
     return jax.vmap(of_one)(problems).mean()
 
 
-@nnx.jit
-def train_step(network: Corrector, optimiser: nnx.Optimizer, problems: energy.Problem) -> jax.Array:
-    value, gradients = nnx.value_and_grad(loss)(network, problems)
-    optimiser.update(network, gradients)
-    return value
+@jax.jit
+def train_step(state: TrainState, problems: energy.Problem) -> tuple[TrainState, jax.Array]:
+    value, gradients = jax.value_and_grad(loss)(state.params, problems)
+    return state.apply_gradients(grads=gradients), value
 
 
 def train(steps: int = 20) -> list[float]:
@@ -44,9 +42,14 @@ def train(steps: int = 20) -> list[float]:
     problems = [energy.make_problem(one_stride, body) for body in bodies]
     batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *problems)
 
-    network = Corrector(nnx.Rngs(0))
-    optimiser = nnx.Optimizer(network, optax.adam(3e-3), wrt=nnx.Param)
-    return [float(train_step(network, optimiser, batch)) for _ in range(steps)]
+    network, first = Corrector(), problems[0]
+    weights = jax.jit(network.init)(jax.random.key(0), first.copy_rotations, first.copy_root)
+    state = TrainState.create(apply_fn=network.apply, params=weights, tx=optax.adam(3e-3))
+    losses = []
+    for _ in range(steps):
+        state, value = train_step(state, batch)
+        losses.append(float(value))
+    return losses
 
 
 if __name__ == "__main__":

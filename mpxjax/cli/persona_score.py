@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, persona_train
+from mpxjax.cli import capture_flags
 from mpxjax.cli.console import log, one_line
 from mpxjax.cli.flags import Flags, flag
 from mpxjax.io import ownership
@@ -43,7 +43,6 @@ def run(values: Flags, operands: list[str]) -> int:
         raise InputError("give one checkpoint: the --out of mpxjax persona train.")
     out = values.out and ownership.check_table(user_path(values.out), _COLUMNS, is_named=True)
     use_cpu_only()
-    persona_train.require_nnx()
     from mpxjax.persona.checkpoint import Checkpoint
 
     checkpoint, clips = Checkpoint.load(user_path(operands[0])), capture_flags.Clips(values)

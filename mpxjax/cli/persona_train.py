@@ -1,6 +1,5 @@
 """Train a persona extractor and recogniser on labelled clips."""
 
-import importlib
 import math
 from collections.abc import Sequence
 
@@ -35,7 +34,6 @@ def run(values: Flags) -> int:
     if not 0 <= values.cohesion < math.inf:
         raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
     start_runner()
-    require_nnx()
     from mpxjax.persona.checkpoint import Checkpoint, is_checkpoint
     from mpxjax.persona.training import train
 
@@ -81,14 +79,3 @@ def _for_training(
     if lost := sorted({personas[name] for name in labels} - {personas[name] for name in chosen}):
         log.warning("Not learnt, since all their clips are held out: %s.", ", ".join(lost))
     return chosen
-
-
-def require_nnx() -> None:
-    """It is slow to import, and reads JAX's private names, so it often lags a release of JAX."""
-    try:
-        importlib.import_module("flax.nnx")
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"flax.nnx does not work with this JAX ({error}). "
-            'Upgrade flax, or run: pip install "jax<0.12"'
-        ) from None

@@ -8,13 +8,14 @@ from typing import Self
 
 import jax
 import numpy as np
-from flax import nnx
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from mpxjax._errors import InputError
 from mpxjax.io.files import about
 from mpxjax.io.npz import Npz, open_npz, write_npz
 from mpxjax.persona.examples import FEATURES, Whitening
-from mpxjax.persona.training import Trained, network_outline
+from mpxjax.persona.network import Network
+from mpxjax.persona.training import Trained, initial_weights
 
 VERSION = 1
 
@@ -32,14 +33,13 @@ class Checkpoint:
     body_model: str
 
     def save(self, path: Path) -> None:
-        weights = nnx.to_flat_state(self.trained.weights)
         arrays = {
             _VERSION_KEY: VERSION,
             "personas": self.trained.personas,
             **{key: getattr(self, key) for key in _TEXTS},
             "whitening/mean": self.trained.whitening.mean,
             "whitening/matrix": self.trained.whitening.matrix,
-            **{_key(place): weight[...] for place, weight in weights},
+            **flatten_dict(self.trained.weights, sep="/"),
         }
         write_npz(path, {key: np.asarray(value) for key, value in arrays.items()})
 
@@ -66,13 +66,7 @@ def _trained(file: Npz) -> Trained:
         return values.astype(np.float32)
 
     personas = file["personas"].tolist()
-    weights = nnx.map_state(
-        lambda place, weight: weight.replace(jax.device_put(array(_key(place), weight.shape))),
-        network_outline(len(personas))[1],
-    )
+    outline = flatten_dict(initial_weights.eval_shape(Network(len(personas)), 0), sep="/")
+    weights = {key: jax.device_put(array(key, each.shape)) for key, each in outline.items()}
     mean, matrix = array("whitening/mean", (FEATURES,)), array("whitening/matrix", (FEATURES,) * 2)
-    return Trained(personas, Whitening(mean, matrix), weights)
-
-
-def _key(place: Sequence[object]) -> str:
-    return "/".join(map(str, place))
+    return Trained(personas, Whitening(mean, matrix), unflatten_dict(weights, sep="/"))

@@ -3,17 +3,19 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 import optax
-from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from mpxjax._errors import InputError
 from mpxjax.motion import humanml3d
 from mpxjax.persona.examples import FEATURES, Example, Frames, PairSampler, Whitening, crops
 from mpxjax.persona.network import Crops, Network, Times, cohesion_loss
+
+Weights = dict[str, Any]
 
 _PAIRS = 32
 _PEAK_RATE, _WARM_UP_STEPS, _WEIGHT_DECAY = 3e-3, 10, 0.1
@@ -31,19 +33,20 @@ _OPTIMISER = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(_WEIGH
 class Trained:
     personas: Sequence[str]
     whitening: Whitening
-    weights: nnx.State
+    weights: Weights
 
     def recognise(self, frames: Frames) -> str:
         """By the votes of frames from all through the clip. It always picks the same frames."""
         views = crops([self.whitening.apply(frames)] * _VIEWS, np.random.default_rng(0), shortest=1)
-        votes = _votes(network_outline(len(self.personas))[0], self.weights, *views)
+        votes = _votes(Network(len(self.personas)), self.weights, *views)
         return self.personas[int(np.argmax(votes))]
 
 
-@functools.cache
-def network_outline(personas: int) -> tuple[nnx.GraphDef[Network], nnx.State]:
-    """The structure, and the shapes of the weights."""
-    return nnx.split(nnx.eval_shape(lambda: Network(FEATURES, personas, nnx.Rngs(0))))
+@functools.partial(jax.jit, static_argnums=0)
+def initial_weights(network: Network, seed: int) -> Weights:
+    """One program, since each initialiser would otherwise compile its own."""
+    frames, times_s = np.zeros((1, 1, FEATURES), np.float32), np.zeros((1, 1), np.float32)
+    return network.init(jax.random.key(seed), frames, times_s)["params"]
 
 
 def train(
@@ -64,7 +67,8 @@ def train(
     whitening = Whitening.of(examples)
     truths = np.array([personas.index(example.persona) for example in examples], np.int32)
 
-    graph, weights = nnx.split(Network(FEATURES, len(personas), nnx.Rngs(seed)))
+    network = Network(len(personas))
+    weights = initial_weights(network, seed)
     state = _OPTIMISER.init(weights)
     for step in range(steps):
         drawn = sampler.draw(_PAIRS, random).ravel()
@@ -75,24 +79,24 @@ def train(
         ramp = min((step + 1) / _WARM_UP_STEPS, 1)
         rate = _PEAK_RATE * ramp * np.cos(np.pi / 2 * step / steps) ** 2
         batch = frames, times_s, truths[drawn]
-        weights, state = _step(graph, weights, state, *batch, cohesion, float(rate))
+        weights, state = _step(network, weights, state, *batch, cohesion, float(rate))
         after_step()
     return Trained(personas, whitening, weights)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(
-    graph: nnx.GraphDef[Network],
-    weights: nnx.State,
+    network: Network,
+    weights: Weights,
     state: optax.OptState,
     frames: Crops,
     times_s: Times,
     truths: Int[Array, "clip"],
     cohesion: float,
     rate: float,
-) -> tuple[nnx.State, optax.OptState]:
-    def loss(weights: nnx.State) -> Float[Array, ""]:
-        logits, projections = nnx.merge(graph, weights)(frames, times_s)
+) -> tuple[Weights, optax.OptState]:
+    def loss(weights: Weights) -> Float[Array, ""]:
+        logits, projections = network.bind({"params": weights})(frames, times_s)
         wanted = optax.smooth_labels(jax.nn.one_hot(truths, logits.shape[-1]), _LABEL_SMOOTHING)
         errors = optax.softmax_cross_entropy(logits, wanted[:, None])
         return errors.mean() + cohesion * cohesion_loss(projections)
@@ -105,6 +109,6 @@ def _step(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _votes(
-    graph: nnx.GraphDef[Network], weights: nnx.State, frames: Crops, times_s: Times
+    network: Network, weights: Weights, frames: Crops, times_s: Times
 ) -> Float[Array, "persona"]:
-    return jax.nn.softmax(nnx.merge(graph, weights)(frames, times_s)[0]).mean((0, 1))
+    return jax.nn.softmax(network.bind({"params": weights})(frames, times_s)[0]).mean((0, 1))
