@@ -64,16 +64,24 @@ def test_positions_rotations_and_velocities_tell_one_story(curving):
         angle += row[0]
 
 
+def test_the_first_row_is_not_turned(curving):
+    """The smoothed heading runs ahead of a turning body's, so the first step must catch it up."""
+    features = mpxjax.to_humanml3d(curving).astype(float)
+    places = np.insert(features[0, 4:67].reshape(21, 3), 0, 0, axis=0)
+    across = places[[1, 16]].sum(0) - places[[2, 17]].sum(0)
+    assert across[0] > 0.3 and across[2] == pytest.approx(0, abs=1e-6)
+    assert features[0, 0] < 5 * features[1, 0] < 0
+    # The root's step is in the next row's heading, and the joints' steps are in this row's.
+    step = Rotation.from_rotvec([0, 2 * features[0, 0], 0]).apply(features[0, 193:196])
+    np.testing.assert_allclose(features[0, 1:3], step[::2], atol=1e-6)
+
+
 def test_the_rotations_pose_the_standard_skeleton(curving):
     features = mpxjax.to_humanml3d(curving).astype(float)
     joints = humanml3d.joints_of(features)
-    # They are for the world in which hips and shoulders start square to +Z.
-    across = joints[0, [1, 16]].sum(0) - joints[0, [2, 17]].sum(0)
-    start = -np.arctan2(across[2], across[0])
-    joints = joints @ Rotation.from_rotvec([0, start, 0]).as_matrix()
     for frame in range(0, len(features), 9):
         for chain in CHAINS:
-            turn = Rotation.from_rotvec([0, start + 2 * features[:frame, 0].sum(), 0]).as_matrix()
+            turn = Rotation.from_rotvec([0, 2 * features[:frame, 0].sum(), 0]).as_matrix()
             for parent, joint in itertools.pairwise(chain):
                 x, y = features[frame, 67 + 6 * (joint - 1) :][:6].reshape(2, 3)
                 turn = turn @ np.column_stack([x, y, np.cross(x, y)])

@@ -3,6 +3,8 @@
 They are made from joint positions alone, so they hold no twist of a bone about itself.
 """
 
+import itertools
+
 import numpy as np
 from jaxtyping import Float
 
@@ -17,6 +19,10 @@ Features = Float[np.ndarray, "frame 263"]
 Joints = Float[np.ndarray, "frame 22 3"]
 
 FPS, WIDTH = 20.0, 263
+GROUPS = tuple(itertools.starmap(slice, itertools.pairwise([0, 1, 3, 4, 67, 193, 259, WIDTH])))
+"""The columns of the root's turn, travel and height, of the joints' places, rotations and
+velocities, and of the feet's contacts."""
+TRAVEL, PLACES, CONTACTS = GROUPS[1], GROUPS[3], GROUPS[6]
 
 _JOINTS = anatomy.BODY_JOINTS
 _PARENTS = np.array(PARENTS[1:_JOINTS])
@@ -59,6 +65,7 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
     leftward -= np.subtract(*joints[:, anatomy.HIPS].swapaxes(0, 1))
     ahead = np.cross(unit(leftward), _Y)
     ahead = ndimage.gaussian_filter1d(ahead, _HEADING_SIGMA_FRAMES, axis=0, mode="nearest")
+    ahead[0] = _Z  # The first root rotation is the identity, so that decoding starts facing +Z.
     unturn_rad = -np.unwrap(np.arctan2(ahead[:, 0], ahead[:, 2]))
     unturn = _about_y(unturn_rad)
 
@@ -84,9 +91,9 @@ def encode(motion: Motion, rest_joints: RestJoints, standard_joints: RestJoints)
 def joints_of(features: Features) -> Joints:
     """Y-up, starting at the origin and facing +Z."""
     unturn = _about_y(2 * (np.cumsum(features[:, 0]) - features[:, 0]))
-    steps = np.insert(features[:-1, 1:3], 1, 0.0, axis=1)[:, None] @ unturn[1:]
+    steps = np.insert(features[:-1, TRAVEL], 1, 0.0, axis=1)[:, None] @ unturn[1:]
     path = np.cumsum(np.concatenate([np.zeros((1, 1, 3)), steps]), axis=0)
-    others = features[:, 4 : 4 + 3 * (_JOINTS - 1)].reshape(len(features), -1, 3)
+    others = features[:, PLACES].reshape(len(features), -1, 3)
     return np.concatenate([features[:, 3, None, None] * _Y, others], axis=1) @ unturn + path
 
 
