@@ -6,6 +6,8 @@ import mpxjax
 import reference
 from helpers import degrees_between, remake, turn_world, with_t_pose, write_amass
 from mpxjax.motion import gaits
+from mpxjax.motion.motion import Motion
+from smplx_jax import JOINT_NAMES
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +170,20 @@ def test_y_up_data_at_the_origin_stands_and_a_doubt_is_reported(standing, tmp_pa
 
     assert trunk_height(0.02) > 40 > trunk_height(0.13)
     assert "--up_axis" in caplog.text
+
+
+def test_a_mirrored_motion_puts_each_joint_at_its_counterparts_reflection(walk):
+    swap = {"left": "right", "right": "left"}
+    names = ["_".join(swap.get(word, word) for word in name.split("_")) for name in JOINT_NAMES]
+    others, flip = [JOINT_NAMES.index(name) for name in names], np.array([-1, 1, 1])
+    rest = np.asarray(walk.body.rest_joints, float)
+    rest = (rest + flip * rest[others]) / 2  # Only a symmetric body has an exact mirror image.
+    random = np.random.default_rng(0)
+    motion = Motion(random.normal(size=(4, 55, 3)), random.normal(size=(4, 3)), 30.0, 0)
+    (turns, joints), (mirrored_turns, mirrored_joints) = (
+        reference.forward_kinematics(rest, each.rotations, each.root)
+        for each in (motion, motion.mirrored())
+    )
+    np.testing.assert_allclose(mirrored_joints, flip * joints[:, others], atol=1e-9)
+    # The eyes and the fingertips move no joint.
+    np.testing.assert_allclose(mirrored_turns, np.outer(flip, flip) * turns[:, others], atol=1e-9)

@@ -30,6 +30,10 @@ CORRECTED_JOINTS = JAW + 1
 JOINT_COUNTS = (BODY_JOINTS, CORRECTED_JOINTS, JOINT_COUNT)
 """How many joints an array of rotations may have."""
 FIRST_FINGER = joint("left_index1")
+OPPOSITE = np.arange(JOINT_COUNT)
+"""Each joint's counterpart on the other side, or itself."""
+for _pair in (both(name[len("left_") :]) for name in JOINT_NAMES if name.startswith("left_")):
+    OPPOSITE[_pair] = _pair[::-1]
 
 _LIMBS = {"thigh": "hip", "shank": "knee", "foot": "ankle"}
 _LIMBS |= {"upper_arm": "shoulder", "forearm": "elbow", "hand": "wrist"}

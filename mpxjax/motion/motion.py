@@ -92,6 +92,11 @@ class Motion:
         rotations[:, anatomy.PELVIS] = to_vectors(turn @ to_matrices(rotations[:, anatomy.PELVIS]))
         return dataclasses.replace(self, rotations=rotations, root=self.root @ turn.T)
 
+    def mirrored(self) -> Self:
+        """Left for right, in the body and across the world's X."""
+        rotations = self.rotations[:, anatomy.OPPOSITE] * [1, -1, -1]
+        return dataclasses.replace(self, rotations=rotations, root=self.root * [-1, 1, 1])
+
 
 def as_motion(
     rotations: ArrayLike, root: ArrayLike, fps: float, starts_at_rest: bool = False
