@@ -24,6 +24,7 @@ __all__ = [
     "demo_clip",
     "energy",
     "from_humanml3d",
+    "generate",
     "load_body",
     "load_clip",
     "load_model",
@@ -47,6 +48,7 @@ _MODULES = {
     "Sample": "io.samples",
     "demo_clip": "io.clips",
     "from_humanml3d": "io.features",
+    "generate": "generator.animation",
     "load_body": "io.bodies",
     "load_clip": "io.clips",
     "load_model": "io.models",
@@ -64,6 +66,7 @@ if TYPE_CHECKING:
     from mpxjax import energy
     from mpxjax.body.body import Body
     from mpxjax.body.model import BodyModel
+    from mpxjax.generator.animation import generate
     from mpxjax.io.bodies import load_body
     from mpxjax.io.clips import demo_clip, load_clip
     from mpxjax.io.exports import save

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import tarfile
@@ -11,8 +12,11 @@ import pytest
 import fake_solve
 import jobs
 import mpxjax
-from helpers import LARGE, MARKUP_CLIP, SMALL, remake, with_t_pose, write_amass
+from helpers import LARGE, MARKUP_CLIP, SMALL, missing, remake, with_t_pose, write_amass
 from mpxjax.cli.main import main
+from mpxjax.generator.settings import MINILM
+from mpxjax.generator.text import load_text_encoder
+from mpxjax.io.cache import cache_folder
 
 OWNS_CACHE = pytest.StashKey[str]()
 
@@ -23,6 +27,8 @@ def pytest_configure(config):
         cache = os.environ.get("MPXJAX_TEST_CACHE")
         if cache is None:
             cache = config.stash[OWNS_CACHE] = tempfile.mkdtemp(prefix="mpxjax-tests-")
+        # The text encoder is a download, so it is shared with the user's own cache.
+        os.environ.setdefault("MPXJAX_TEST_TEXT", str(cache_folder() / "text"))
         os.environ["MPXJAX_CACHE"] = cache
     os.environ.pop("MPXJAX_MODEL", None)
     os.environ.update(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
@@ -52,6 +58,19 @@ def quick_compile():
 @pytest.fixture(scope="session")
 def model():
     return mpxjax.load_model()
+
+
+@pytest.fixture(scope="session")
+def text_encoder():
+    shared = Path(os.environ["MPXJAX_TEST_TEXT"])
+    with contextlib.suppress(OSError):
+        shared.mkdir(parents=True, exist_ok=True)
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        (cache_folder() / "text").symlink_to(shared)
+    try:
+        return load_text_encoder(MINILM)
+    except mpxjax.InputError as error:
+        missing(str(error))
 
 
 @pytest.fixture(scope="session")

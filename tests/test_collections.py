@@ -198,7 +198,7 @@ def test_a_sources_labels_find_its_results(folder, tmp_path):
     for stem, performer in ("ann__go", "ann"), ("bob_go", "bob"), ("cy__go", None):
         path = tmp_path / f"smpl_skeleton/{folder}/{stem}.npz"
         found = table.over(labels_in_path(path), path, f"tall__{stem}")
-        assert found == (performer and Labels(performer, carried_by="tall"))
+        assert found == (performer and (Labels(performer, carried_by="tall"), ()))
 
 
 def test_labels_reach_the_manifest_as_text(short, command, tmp_path):

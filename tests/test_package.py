@@ -25,6 +25,7 @@ LAYERS = [
     "evaluate",
     "gait",
     "persona",
+    "generator",
     "view",
     "cli",
 ]

@@ -24,26 +24,25 @@ LABELS = flag(
     None,
     "A table: file; any of performer, style, style_category, traj, content, split.",
 )
-FLAGS = [
-    flag("motions", list, None, "Files, archives or folders, as for retarget."),
-    LABELS,
-    *reading_flags.FLAGS,
-]
+MOTIONS = flag("motions", list, None, "Files, archives or folders, as for retarget.")
+FLAGS = [MOTIONS, LABELS, *reading_flags.FLAGS]
 
 
-def find(values: Flags, out: Path | None = None) -> tuple[list[Entry], list[Refusal]]:
-    table = LabelTable(user_path(values.labels)) if values.labels else None
+def find(
+    values: Flags, out: Path | None = None, with_texts: bool = False
+) -> tuple[list[Entry], list[Refusal]]:
+    table = LabelTable(user_path(values.labels), with_texts) if values.labels else None
     return find_clips(filter(None, values.motions), out, table)
 
 
 class Clips:
     """The clips that the flags name. Making one reads their headers alone."""
 
-    def __init__(self, values: Flags) -> None:
+    def __init__(self, values: Flags, with_texts: bool = False) -> None:
         if values.motions is None:
             raise InputError("give the clips as --motions.")
         self.reading = reading_flags.reading(values, load_model(values.model))
-        entries, refusals = find(values)
+        entries, refusals = find(values, with_texts=with_texts)
         self.entries, self.refusals = _spelt_alike(entries), 0
         for refusal in refusals:
             self.refuse(refusal)

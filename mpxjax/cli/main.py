@@ -14,6 +14,7 @@ from mpxjax.cli import signals
 _COMMANDS = (
     *("retarget", "inspect", "view", "render", "report", "evaluate", "pack", "verify"),
     *("gait describe", "gait attribute", "persona train", "persona score"),
+    *("generate", "generator train", "generator finetune", "generator import", "generator measure"),
 )
 _HELP = {"--help", "-h"}
 _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
@@ -47,7 +48,7 @@ def _choose(name: str, *rest: str) -> int:
     if family or name in _HELP:
         print("Usage: mpxjax COMMAND [--flag=value ...]\n")
         for known in family or _COMMANDS:
-            print(f"  {known:15} {_purpose(known)}")
+            print(f"  {known:18} {_purpose(known)}")
         print("\nmpxjax COMMAND --help lists a command's flags.")
         return 0
     return _run(name, rest)

@@ -1,5 +1,7 @@
 """The flags that say how to read clips, which every command that takes motion shares."""
 
+import dataclasses
+
 from mpxjax.body.model import BodyModel
 from mpxjax.cli.flags import Flags, flag
 from mpxjax.io.bodies import load_body
@@ -10,10 +12,8 @@ from mpxjax.motion.up_axis import UP_AXES
 
 _MODEL_HELP = "SMPLX_NEUTRAL.npz or its folder. Default: $MPXJAX_MODEL, or the open body."
 _UNITS = ", ".join(METRES_PER_UNIT)
-FLAGS = [
+UNTIMED_FLAGS = [
     flag("model", str, None, _MODEL_HELP),
-    flag("fps", float, None, "Resample to this frame rate."),
-    flag("stride", int, 1, "Keep one frame in so many."),
     flag("source_fps", float, None, "The files' frame rate, in place of what they say."),
     flag("up_axis", tuple(UP_AXES), None, "The files' up axis, y or z.", case_sensitive=False),
     flag("units", str, None, f"Of BVH files: {_UNITS}, or the metres in one unit."),
@@ -21,9 +21,18 @@ FLAGS = [
     flag("source_body", str, None, "The performer's body, written as for --bodies."),
     flag("source_model", str, None, "The model, or its folder, for betas not of neutral SMPL-X."),
 ]
+FLAGS = [
+    flag("fps", float, None, "Resample to this frame rate."),
+    flag("stride", int, 1, "Keep one frame in so many."),
+    *UNTIMED_FLAGS,
+]
 
 
 def reading(values: Flags, model: BodyModel) -> Reading:
+    return dataclasses.replace(untimed_reading(values, model), fps=values.fps, stride=values.stride)
+
+
+def untimed_reading(values: Flags, model: BodyModel) -> Reading:
     joints = read_skeleton_map(user_path(values.skeleton_map)) if values.skeleton_map else {}
     return Reading(
         model=model,
@@ -33,6 +42,4 @@ def reading(values: Flags, model: BodyModel) -> Reading:
         up_axis=values.up_axis,
         units=values.units,
         skeleton_map=joints,
-        fps=values.fps,
-        stride=values.stride,
     )

@@ -14,7 +14,7 @@ REVISION = "c237dc49a33fc61debc9276459120b7eac67e7ef"
 """The hub's conversion to safetensors. The main branch has no such file."""
 MOST_TOKENS = 77
 
-_READ_TOKENS = 22
+READ_TOKENS = 22
 """MDM keeps a prompt's first 20 tokens, between the marks of its start and its end."""
 _BLOCKS, _HEADS, _EPSILON = 12, 8, 1e-5
 
@@ -69,8 +69,8 @@ def convert(tensors: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, An
 def encode(weights: Mapping[str, Any], words: Tokens, mask: TokenMask) -> Sentences:
     """The projected end-of-text token, not normalised. Padding follows it, so is never seen."""
     rows, end = jnp.arange(len(words)), mask.sum(axis=1) - 1
-    kept_end = jnp.minimum(end, _READ_TOKENS - 1)
-    tokens = jnp.asarray(words[:, :_READ_TOKENS]).at[rows, kept_end].set(words[rows, end])
+    kept_end = jnp.minimum(end, READ_TOKENS - 1)
+    tokens = jnp.asarray(words[:, :READ_TOKENS]).at[rows, kept_end].set(words[rows, end])
     hidden: Any = tokens + weights["places"][None, : tokens.shape[1]]
     for block in weights["blocks"]:
         hidden = _CausalBlock().apply({"params": block}, hidden)

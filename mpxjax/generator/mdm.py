@@ -58,7 +58,7 @@ def import_mdm(checkpoint: PathLike, mean: PathLike, std: PathLike) -> Generator
         tensors = _state_dict(saved, prefer_average=bool(settings.get("use_ema", True)))
         _check_variant(tensors)
         _check_settings(settings)
-        architecture = _architecture(tensors)
+        architecture = _architecture(tensors, masks=bool(settings.get("mask_frames")))
         weights = _denoiser(tensors, architecture)
     normalisation = _normalisation(user_path(mean), user_path(std))
     width = architecture.text_width
@@ -113,13 +113,13 @@ def _check_variant(tensors: Tensors) -> None:
         raise InputError(f"this MDM {' and '.join(causes)}, which is not supported. {_REMEDY}")
 
 
-def _architecture(tensors: Tensors) -> Architecture:
+def _architecture(tensors: Tensors, masks: bool) -> Architecture:
     def outputs(layer: str) -> int:
         return len(np.atleast_1d(_tensor(tensors, f"{layer}.weight")))
 
     blocks = {key.split(".")[2] for key in tensors if key.startswith(f"{_BLOCKS}.")}
     sizes = outputs(_INPUT), len(blocks), _HEADS, outputs(f"{_BLOCKS}.0.linear1")
-    return Architecture(*sizes, frames_a_token=1, window=_WINDOW, text_encoder=CLIP)
+    return Architecture(*sizes, frames_a_token=1, window=_WINDOW, text_encoder=CLIP, masks=masks)
 
 
 def _tensor(tensors: Tensors, key: str) -> np.ndarray:

@@ -24,7 +24,8 @@ from mpxjax.motion.motion import clean_fps
 from mpxjax.motion.result import Result
 from mpxjax.motion.support import Support
 
-_ENDINGS = ".npz or .bvh or .h5 or .glb or .npy"
+ENDINGS = (".npz", ".bvh", ".h5", ".glb", ".npy")
+
 _SUPPORT_KEYS = {
     "floor": "floor_height",
     "grounded": "on_floor",
@@ -33,8 +34,8 @@ _SUPPORT_KEYS = {
 }
 
 
-def save(result: Result, path: str | os.PathLike[str]) -> None:
-    """Writes a result as SMPL-X (`.npz`, `.h5`), `.bvh`, `.glb` or HumanML3D (`.npy`)."""
+def save(result: Result | Clip, path: str | os.PathLike[str]) -> None:
+    """Writes a motion as SMPL-X (`.npz`, `.h5`), `.bvh`, `.glb` or HumanML3D (`.npy`)."""
     clip = result if isinstance(result, Clip) else result.clip
     file, body, sample = Path(path), result.body, _sample(result, clip.name)
     rest_joints = np.asarray(body.rest_joints)
@@ -54,7 +55,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
             with whole_file(file) as stream:
                 np.save(stream, features, allow_pickle=False)
         case _:
-            raise InputError(f"{path}: no format has that ending. Use {_ENDINGS}.")
+            raise InputError(f"{path}: no format has that ending. Use {' or '.join(ENDINGS)}.")
 
 
 def save_source(clip: Clip, path: Path) -> None:

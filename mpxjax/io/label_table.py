@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath, PurePosixPath
 
 from mpxjax._errors import InputError
@@ -18,30 +18,37 @@ _log = logging.getLogger(__name__)
 # Each label's columns, of which a table's first counts.
 _COLUMNS: dict[str, tuple[str, ...]] = {label: (label,) for label in (*NAMING_LABELS, "split")}
 _COLUMNS["performer"] = PERFORMER_COLUMNS
+_TEXT = {"text": ("text", "caption")}
 _ENDING = re.compile(r"\.(bvh|npz|txt)$")
 
 Parts = tuple[str, ...]
+Texts = tuple[str, ...]
 
 
 class LabelTable:
     """A row's `file` is any ending of the clip's path, with or without its extension."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, with_texts: bool = False) -> None:
+        """`with_texts` reads captions too, of which a clip may have a row for each."""
         self._by_stem: dict[str, dict[Parts, dict[str, str]]] = collections.defaultdict(dict)
+        self._texts: dict[Parts, list[str]] = collections.defaultdict(list)
         with about(path):
             rows = read_table(path, ["file"])
-            columns = _label_columns(rows[0].cells if rows else ())
+            wanted = _COLUMNS | _TEXT if with_texts else _COLUMNS
+            columns = _label_columns(rows[0].cells if rows else (), wanted)
             for row in rows:
                 labels = {key: text for key, name in columns.items() if (text := row.text(name))}
                 if not (parts := _parts(row.text("file"))):
                     raise InputError(f"line {row.line} names no file. Fill it in or remove it.")
+                if "text" in labels:
+                    self._texts[parts].append(" ".join(labels.pop("text").split()))
                 if self._by_stem[parts[-1]].setdefault(parts, labels) != labels:
                     raise InputError(
                         f"line {row.line} labels {row.text('file')} anew. Keep one row."
                     )
 
-    def over(self, known: Labels, path: PurePath, clip_name: str) -> Labels | None:
-        """`known`, with what the most specific row says in its place. None if there is no row."""
+    def over(self, known: Labels, path: PurePath, clip_name: str) -> tuple[Labels, Texts] | None:
+        """`known`, with what the most specific row says in its place, and that row's captions."""
         ours = _parts(path.as_posix())
         flat_name = (clip_name.casefold(),) * ("__" in clip_name)
         spellings = [flat_name, ours, (*ours[:-1], path.stem.casefold())]
@@ -53,7 +60,8 @@ class LabelTable:
             if parts is as_result:
                 matches += [row for row in rows if _without_repeats(row) == parts]
             if matches:
-                return dataclasses.replace(known, **rows[max(matches, key=len)])
+                best = max(matches, key=len)
+                return dataclasses.replace(known, **rows[best]), tuple(self._texts.get(best, ()))
         return None
 
 
@@ -61,14 +69,14 @@ def _without_repeats(parts: Parts) -> Parts:
     return (*(folder for folder in parts[:-1] if folder not in parts[-1]), parts[-1])
 
 
-def _label_columns(header: Collection[str]) -> dict[str, str]:
+def _label_columns(header: Collection[str], wanted: Mapping[str, Parts]) -> dict[str, str]:
     columns = {
         label: found[0]
-        for label, names in _COLUMNS.items()
+        for label, names in wanted.items()
         if (found := [name for name in names if name in header])
     }
     if not columns:
-        raise InputError(f"it has no labels. Add rows with any of {', '.join(_COLUMNS)}.")
+        raise InputError(f"it has no labels. Add rows with any of {', '.join(wanted)}.")
     used = [label if name == label else f"{name} as {label}" for label, name in columns.items()]
     unused = [name for name in header if name not in ("", "file", *columns.values())]
     _log.info("--labels gives %s. Not used: %s.", ", ".join(used), ", ".join(unused) or "nothing")

@@ -50,6 +50,8 @@ class Entry:
     labels: Labels
     read: Callable[[Reading], Clip]
     origin: Origin
+    texts: tuple[str, ...] = ()
+    """Its captions, which only the generator's commands ask a table for."""
 
     def refusal(self, reason: str) -> Refusal:
         return Refusal(self.subject, reason, self.origin.place)
@@ -110,10 +112,11 @@ def find_clips(
     labelled = 0
     for file in sorted(chosen, key=lambda file: file.order):
         name, labels = clip_name(file.below), labels_in_path(file.path.absolute())
+        texts: tuple[str, ...] = ()
         if table and (given := table.over(labels, file.path.absolute(), name)):
-            labels, labelled = given, labelled + 1
+            (labels, texts), labelled = given, labelled + 1
         read = functools.partial(_read, file.fetch, name, labels)
-        entry = Entry(name, str(file.path), file.length, labels, read, file.origin)
+        entry = Entry(name, str(file.path), file.length, labels, read, file.origin, texts)
         # Some file systems ignore case.
         if (first := entries.setdefault(name.casefold(), entry)) is not entry:
             raise InputError(

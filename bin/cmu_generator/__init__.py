@@ -1,0 +1,1 @@
+"""Trains the generator that ships, on the CMU motion capture database."""

@@ -1,0 +1,58 @@
+"""Generate a motion from a sentence, in a person's manner and on any body."""
+
+from mpxjax._errors import InputError
+from mpxjax.cli import reading_flags
+from mpxjax.cli.console import one_line
+from mpxjax.cli.flags import Flags, flag
+from mpxjax.generator.settings import GUIDANCES
+from mpxjax.io import ownership
+from mpxjax.io.clips import read_clip
+from mpxjax.io.exports import ENDINGS, save
+from mpxjax.io.files import about, user_path
+from mpxjax.io.models import load_model
+from mpxjax.motion.labels import Labels
+
+GENERATOR = flag(
+    "generator", str, None, "What a generator command wrote. Default: the one that ships."
+)
+GUIDANCE = flag("guidance", tuple(GUIDANCES), None, "small or paper. Default: the generator's own.")
+SEED = flag("seed", int, 0, "Another gives another result.", lower_bound=0, upper_bound=2**31 - 1)
+FLAGS = [
+    flag("text", str, None, 'What happens, such as "a person runs".'),
+    flag("persona", list, None, "Clips of one person, whose manner the motion takes."),
+    flag("body", str, None, "Such as 1.60m:85kg, as for retarget. Default: the mean body."),
+    flag("seconds", float, 4.0, "The duration, up to 60."),
+    SEED,
+    flag("fps", float, 30.0, "The result's frame rate."),
+    flag("out", str, "generated.npz", f"The file to write: {', '.join(ENDINGS)}."),
+    GENERATOR,
+    GUIDANCE,
+    *reading_flags.UNTIMED_FLAGS,
+]
+
+
+def run(values: Flags) -> int:
+    if values.text is None:
+        raise InputError('say what happens, as in --text="a person runs".')
+    out, files = user_path(values.out), [user_path(each) for each in values.persona or () if each]
+    if out.suffix.lower() not in ENDINGS or out.is_dir():
+        raise InputError(f"{out} cannot be --out. Give a file that ends in {', '.join(ENDINGS)}.")
+    inputs = [*files, *map(user_path, filter(None, [values.generator, values.body, values.model]))]
+    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
+        raise InputError(f"{out} is both an input and --out. Choose another --out.")
+    if not values["out"].present:
+        ownership.check_ours(out, ownership.MARKS["npz"])
+    ownership.check_writable(out)
+
+    model, persona = load_model(values.model), []
+    reading = reading_flags.untimed_reading(values, model)
+    for file in files:
+        with about(file):
+            persona.append(read_clip(file, file.stem, Labels(), reading))
+    from mpxjax.generator.animation import generate  # A wrong call is answered without JAX.
+
+    names = "body", "seconds", "seed", "fps", "generator", "guidance"
+    clip = generate(values.text, persona, model=model, **{key: values[key].value for key in names})
+    save(clip, out)
+    print(one_line(f"Wrote {out}: {clip.frames} frames at {clip.fps:g} Hz."))
+    return 0

@@ -1,0 +1,1 @@
+"""Motion from text, in a person's own manner: PersonaBooth on an MDM."""

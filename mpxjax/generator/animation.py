@@ -1,0 +1,149 @@
+"""From a sentence, examples of a persona and a body to a clean animation."""
+
+import logging
+import math
+import numbers
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from mpxjax._errors import InputError
+from mpxjax.body.body import Body
+from mpxjax.body.model import BETA_COUNT, BodyModel
+from mpxjax.generator import checkpoint
+from mpxjax.generator.corpus import motion_features
+from mpxjax.generator.model import Generator
+from mpxjax.generator.sampling import sample
+from mpxjax.generator.settings import GUIDANCES, SECONDS_RANGE
+from mpxjax.generator.text import load_text_encoder
+from mpxjax.io.bodies import load_body
+from mpxjax.io.cache import cached_body
+from mpxjax.io.clips import load_clip
+from mpxjax.io.files import about
+from mpxjax.io.models import ModelLike, as_model
+from mpxjax.jobs.attempts import retargeted, studied
+from mpxjax.jobs.method import choose_method
+from mpxjax.motion import humanml3d
+from mpxjax.motion.clip import Clip, make_clip, moving_part
+from mpxjax.motion.humanml3d import Features
+from mpxjax.motion.kinematics import to_matrices, to_vectors
+from mpxjax.motion.motion import clean_fps
+from mpxjax.motion.result import Result
+from mpxjax.motion.skeletons.axes import nearest_frame
+from mpxjax.runtime.devices import shared_runner
+
+PathLike = str | os.PathLike[str]
+
+_log = logging.getLogger(__name__)
+
+_LEAST_LIKENESS = 0.4
+
+
+def generate(
+    text: str,
+    persona: Iterable[Clip | PathLike] | Clip | PathLike = (),
+    *,
+    body: Body | PathLike | None = None,
+    seconds: float = 4.0,
+    seed: int = 0,
+    fps: float = 30.0,
+    generator: PathLike | None = None,
+    guidance: str | None = None,
+    model: ModelLike = None,
+) -> Clip:
+    """A new motion that does what the text says, retargeted onto the body.
+
+    It needs the `generate` extra. The `mpxjax` logger warns of a text that is far from every action
+    that the generator knows.
+
+    Args:
+        text: an English sentence, such as "a person runs".
+        persona: clips of one person, or their files, whose manner the motion takes.
+        body: a `Body`, or its name or size. The default is the model's mean body.
+        seconds: the duration, from 0.5 to 60.
+        seed: another one gives another take.
+        fps: the frame rate.
+        generator: a file that `mpxjax generator` wrote. The default is the one that ships.
+        guidance: the preset `small` or `paper`. The default is the generator's own.
+        model: a `BodyModel` or its path. The default is the body's, or else `load_model()`.
+
+    Raises:
+        InputError: if an argument is wrong, or the text encoder can neither be found nor fetched.
+    """
+    _check(text, seconds, seed, guidance)
+    fps, text = clean_fps(fps), " ".join(text.split())
+    if not isinstance(body, Body):
+        body = mean_body(as_model(model)) if body is None else load_body(body, model=model)
+    is_many = isinstance(persona, Iterable) and not isinstance(persona, str)
+    given: Any = persona if is_many else [] if persona is None else [persona]
+    examples = [_example(each, body.model) for each in given]
+    weights = checkpoint.chosen(generator)
+    _warn_if_unknown(weights, text)
+
+    frames = max(round(seconds * fps), 2)
+    rows, preset = math.ceil((frames - 1) / fps * humanml3d.FPS) + 1, guidance or weights.guidance
+    personas = [examples] if examples else None
+    (features,) = sample(weights, [text], rows, [seed], personas, GUIDANCES[preset])
+    result = cleaned(as_clip(features, body.model, frames, fps), body)
+    return make_clip(result.rotations, result.root, fps, body, name=result.clip.name)
+
+
+def as_clip(features: Features, model: BodyModel, frames: int, fps: float) -> Clip:
+    """On the mean body. Splines leave no corner at the features' own frames."""
+    body = mean_body(model)
+    rotations, root = humanml3d.decode(features.astype(float), np.asarray(body.rest_joints))
+    times_s, wanted_s = np.arange(len(root)) / humanml3d.FPS, np.arange(frames) / fps
+    turns = nearest_frame(CubicSpline(times_s, to_matrices(rotations))(wanted_s))
+    path = CubicSpline(times_s, root)(wanted_s)
+    return make_clip(to_vectors(turns), path, fps, body, name="generated")
+
+
+def cleaned(clip: Clip, body: Body) -> Result:
+    """Unlike `retarget`, this solves on the clip's own body too."""
+    method = choose_method()
+    result = retargeted(studied(clip, method, shared_runner()), body, method)
+    if result.status != "optimised":
+        _log.warning("The motion could not be cleaned, so feet may slide. Try another seed.")
+    return result
+
+
+def mean_body(model: BodyModel) -> Body:
+    return cached_body("mean", model, np.zeros(BETA_COUNT))
+
+
+def _example(given: Clip | PathLike, model: BodyModel) -> Features:
+    if not isinstance(given, Clip | Result | str | os.PathLike):
+        raise InputError(f"a {type(given).__name__} shows no persona. Give clips or their files.")
+    motion = given if isinstance(given, Clip | Result) else load_clip(given, model=model)
+    clip = motion.clip if isinstance(motion, Result) else motion
+    with about(clip.name):
+        return motion_features(moving_part(clip, motion.rotations, motion.root), motion.body)
+
+
+def _check(text: str, seconds: float, seed: int, guidance: str | None) -> None:
+    if not isinstance(text, str) or not any(map(str.isalpha, text)):
+        raise InputError(f'the text is {text!r:.60}. Give a sentence, such as "a person runs".')
+    shortest, longest = SECONDS_RANGE
+    if not (isinstance(seconds, numbers.Real) and shortest <= float(seconds) <= longest):
+        raise InputError(f"the duration is {seconds!r}. Give {shortest:g} to {longest:g} seconds.")
+    if not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**31):
+        raise InputError(f"the seed is {seed!r}. Give a whole number from 0 to {2**31 - 1}.")
+    if guidance is not None and guidance not in GUIDANCES:
+        raise InputError(f"no guidance is called {guidance!r}. Choose from {', '.join(GUIDANCES)}.")
+
+
+def _warn_if_unknown(generator: Generator, text: str) -> None:
+    if not generator.actions.names:
+        return
+    sentence = load_text_encoder(generator.architecture.text_encoder).embed([text])
+    likeness = generator.likeness(sentence)[0]
+    if likeness.max() < _LEAST_LIKENESS:
+        nearest = ", ".join(generator.actions.names[at] for at in np.argsort(-likeness)[:3])
+        _log.warning(
+            "%r is far from every action that this generator knows, so expect another motion. "
+            "The nearest are: %s.",
+            *(text, nearest),
+        )

@@ -1,0 +1,121 @@
+"""A generator as one npz of plain arrays."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from mpxjax._errors import InputError
+from mpxjax.generator.corpus import Normalisation
+from mpxjax.generator.matcher import initial_matcher
+from mpxjax.generator.model import Actions, Generator, Whitening, initial_denoiser
+from mpxjax.generator.personalisation import initial_adapters
+from mpxjax.generator.settings import GUIDANCES, Architecture
+from mpxjax.io import ownership
+from mpxjax.io.files import about, user_path
+from mpxjax.io.npz import Npz, open_npz, write_npz
+from mpxjax.motion import humanml3d
+
+VERSION = 1
+SHIPPED = Path(__file__).parents[1] / "assets" / "generator.npz"
+
+_VERSION_KEY = "generator_version"
+
+
+def save(generator: Generator, path: Path, dtype: type = np.float32) -> None:
+    """`dtype` is that of the weights. In float16 the file is half the size."""
+    weights = {
+        "whitening": generator.whitening._asdict(),
+        "actions": {"sentences": generator.actions.sentences},
+        "denoiser": generator.denoiser,
+        "matcher": generator.matcher or {},
+        "adapters": generator.adapters or {},
+    }
+    arrays: dict[str, Any] = {key: np.asarray(each, dtype) for key, each in _flat(weights).items()}
+    arrays |= _flat({"normalisation": generator.normalisation._asdict()})
+    arrays |= {
+        _VERSION_KEY: VERSION,
+        "architecture": json.dumps(dataclasses.asdict(generator.architecture)),
+        "actions/names": np.array(generator.actions.names, str),
+        "guidance": generator.guidance,
+    }
+    write_npz(path, {key: np.asarray(value) for key, value in arrays.items()})
+
+
+def load(path: Path) -> Generator:
+    with about(path), open_npz(path, "it lacks {}. Train or import it again.") as file:
+        if _VERSION_KEY not in file:
+            raise InputError("it is no generator. Give what an mpxjax generator command wrote.")
+        if file.numbers(_VERSION_KEY).item() > VERSION:
+            raise InputError("its version is newer. Upgrade mpxjax.")
+        return _generator(file)
+
+
+def chosen(path: str | os.PathLike[str] | None) -> Generator:
+    """The one that ships, unless there is a path."""
+    return _shipped() if path is None else load(user_path(path))
+
+
+def check_out(path: Path, is_named: bool) -> Path:
+    """Before the work: that it can be written, and replaces nothing but a generator."""
+    if path.suffix != ".npz" or (path.exists() and not _is_generator(path)):
+        raise InputError(f"{path} cannot be --out. Give a new .npz file, or an earlier generator.")
+    if not is_named:
+        ownership.check_ours(path, _is_generator)
+    return ownership.check_writable(path)
+
+
+@functools.cache
+def _shipped() -> Generator:
+    return load(SHIPPED)
+
+
+def _is_generator(path: Path) -> bool:
+    with contextlib.suppress(InputError), open_npz(path) as file:
+        return _VERSION_KEY in file
+    return False
+
+
+def _generator(file: Npz) -> Generator:
+    def array(key: str, *shape: int) -> np.ndarray:
+        if file.header(key)[0] != shape or not np.isfinite(values := file.numbers(key)).all():
+            raise InputError(f"its {key} is damaged. Train or import it again.")
+        return values.astype(np.float32)
+
+    def weights(name: str, make: Any, size: object) -> Any:
+        outline = jax.eval_shape(functools.partial(make, size), jax.random.key(0))
+        flat = {key: array(f"{name}/{key}", *each.shape) for key, each in _flat(outline).items()}
+        return jax.device_put(traverse_util.unflatten_dict(flat, sep="/"))
+
+    try:
+        size = Architecture(**json.loads(file["architecture"].item()))
+    except (TypeError, json.JSONDecodeError):
+        raise InputError("its architecture is damaged. Train or import it again.") from None
+    if (guidance := file.text("guidance")) not in GUIDANCES:
+        raise InputError(f"its guidance {guidance!r} is unknown. Upgrade mpxjax.")
+    width, names = size.text_width, file["actions/names"].tolist()
+    parts = {key.partition("/")[0] for key in file}
+    return Generator(
+        size,
+        Normalisation(*(array(f"normalisation/{key}", humanml3d.WIDTH) for key in ("mean", "std"))),
+        Whitening(
+            jax.device_put(array("whitening/mean", width)),
+            jax.device_put(array("whitening/matrix", width, width)),
+        ),
+        weights("denoiser", initial_denoiser, size),
+        Actions(names, array("actions/sentences", len(names), width)),
+        weights("matcher", initial_matcher, width) if parts & {"matcher", "adapters"} else None,
+        weights("adapters", initial_adapters, size) if "adapters" in parts else None,
+        guidance,
+    )
+
+
+def _flat(tree: Any) -> dict[str, Any]:
+    return traverse_util.flatten_dict(tree, sep="/")
