@@ -46,7 +46,7 @@ def main() -> None:
         return pretrain(Corpus(clips), SIZES["small"], run)
 
     def train_adapters(run: Run) -> Generator:
-        return finetune(base, Corpus(cast.with_short_texts(clips)), ADAPTATIONS["small"], run)
+        return finetune(base, Corpus(cast.for_finetuning(clips)), ADAPTATIONS["small"], run)
 
     base = trained(options.work / "base.npz", BASE_STEPS, BASE_BATCH, train_base)
     tuned = trained(options.work / "tuned.npz", ADAPTER_STEPS, ADAPTER_BATCH, train_adapters)

@@ -26,7 +26,7 @@ ACTIONS = tomllib.loads(Path(__file__).with_name("actions.toml").read_text(encod
 _FPS, _SHORT_TOKENS = 60, 8
 _MANNERS_A_WALKER = 10
 _GAIT_S, _CORNER_S, _LONGEST_S = 5.0, 4.4, 7.0
-_CHANCE_OF_AN_ACTION = 0.45
+_CHANCE_OF_AN_ACTION, _SHARE_OF_OTHER_ACTIONS = 0.45, 0.3
 _SPAN = re.compile(r"(\d+)_(\d+)(?:\.\.(\d+))?(?::([\d.]+)-([\d.]+))?")
 
 
@@ -77,15 +77,22 @@ def captioned_clips(folder: Path) -> list[Captioned]:
     return clips
 
 
-def with_short_texts(clips: Sequence[Captioned]) -> list[Captioned]:
-    """Fine-tuning runs the text encoder in every step, at the cost of the longest text."""
-    encoder = load_text_encoder(MINILM)
+def for_finetuning(clips: Sequence[Captioned]) -> list[Captioned]:
+    """Mostly gaits, which alone are a persona's own, and with short texts.
+
+    Fine-tuning runs the text encoder in every step, at the cost of the longest text.
+    """
+    encoder, random = load_text_encoder(MINILM), np.random.default_rng(0)
 
     @functools.cache
     def shortest(texts: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(text for text in texts if encoder.most_tokens([text]) <= _SHORT_TOKENS)
 
-    return [dataclasses.replace(clip, texts=shortest(clip.texts)) for clip in clips]
+    def is_kept(clip: Captioned) -> bool:
+        action = ACTIONS["actions"].get(clip.content)  # Only gaits have a mirror's name.
+        return not action or "gait" in action or random.random() < _SHARE_OF_OTHER_ACTIONS
+
+    return [dataclasses.replace(c, texts=shortest(c.texts)) for c in clips if is_kept(c)]
 
 
 def _of_one_subject(takes: list[Take], wanted: str, random: np.random.Generator) -> list[Take]:

@@ -30,6 +30,7 @@ class Visual(NamedTuple):
 
 class Attention(nn.Module):
     heads: int
+    out_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
 
     @nn.compact
     def __call__(self, tokens: Tokens, context: Tokens, mask: TokenMask) -> Tokens:
@@ -41,7 +42,7 @@ class Attention(nn.Module):
 
         inputs = in_heads("query", tokens), in_heads("key", context), in_heads("value", context)
         mixed = nn.dot_product_attention(*inputs, mask=mask[:, None, None])
-        return nn.Dense(width, name="out")(mixed.reshape(tokens.shape))
+        return nn.Dense(width, kernel_init=self.out_init, name="out")(mixed.reshape(tokens.shape))
 
 
 class Adapter(nn.Module):
@@ -54,7 +55,8 @@ class Adapter(nn.Module):
         context = jnp.concatenate([tokens, visual.features], axis=1)
         mask = jnp.pad(mask, [(0, 0), (0, visual.features.shape[1])], constant_values=True)
         gate = visual.scale * jnp.tanh(self.param("gate", nn.initializers.zeros, ()))
-        change = Attention(self.heads, name="attention")(tokens, context, mask)
+        # A large random change would do harm, and so hold the gate shut while nothing is learnt.
+        change = Attention(self.heads, nn.initializers.normal(0.001), name="attention")(tokens, context, mask)
         return tokens + gate[:, None, None] * change
 
 

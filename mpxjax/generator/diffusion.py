@@ -34,18 +34,33 @@ _SLIP_M = 0.025
 
 
 def loss(
-    denoise: Denoise, clean: Motions, mask: FrameMask, std: Float[Array, "263"], key: Array
+    denoise: Denoise,
+    clean: Motions,
+    mask: FrameMask,
+    std: Float[Array, "263"],
+    key: Array,
+    noisier: float = 1.0,
+    posture: float = 0.0,
 ) -> Float[Array, ""]:
-    """Equation 6, relative to the batch's mean square. `std` is what normalising divided by."""
+    """Equation 6, relative to the batch's mean square. `std` is what normalising divided by.
+
+    A step's chance grows as its number to the power `noisier` − 1. `posture` weighs the error of
+    each joint's mean place once more.
+    """
     step_key, noise_key = jax.random.split(key)
     # One step from each equal part of the schedule lowers the gradient's variance.
     parts = jnp.arange(len(clean), dtype=jnp.float32) + jax.random.uniform(step_key, (), "float32")
-    steps = jnp.minimum(parts * STEPS / len(clean), STEPS - 1).astype(jnp.int32)
+    steps = jnp.minimum(STEPS * (parts / len(clean)) ** (1 / noisier), STEPS - 1).astype(jnp.int32)
     signal, noise = jnp.asarray(_FORWARD)[steps].T[..., None, None]
     noisy = signal * clean + noise * jax.random.normal(noise_key, clean.shape, clean.dtype)
     errors, real = denoise(noisy, steps) - clean, mask[..., None]
-    simple = jnp.mean(errors**2, where=real) / jnp.mean(clean**2, where=real)
-    return simple + _geometric_loss(errors * std[None, None], mask)
+    power = jnp.mean(clean**2, where=real)
+    total = jnp.mean(errors**2, where=real) / power + _geometric_loss(errors * std[None, None], mask)
+    if posture:
+        # Not squared, or a dance, whose mean is anyone's guess, would drown out every walk.
+        means = jnp.mean(errors[..., humanml3d.PLACES], axis=1, where=real)
+        total += posture * jnp.sqrt(jnp.mean(means**2, axis=1) / power + 1e-6).mean()
+    return total
 
 
 def _geometric_loss(errors: Motions, mask: FrameMask) -> Float[Array, ""]:

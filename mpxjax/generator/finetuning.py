@@ -15,13 +15,14 @@ from mpxjax.generator.corpus import Corpus
 from mpxjax.generator.denoiser import Denoiser, FrameMask, Motions, Sentences, Visual
 from mpxjax.generator.fitting import Run, Weights, fit, muon, schedule
 from mpxjax.generator.model import Generator
-from mpxjax.generator.personalisation import extract, fused, initial_adapters, personalised_text
+from mpxjax.generator.personalisation import extract, fused, initial_adapters, manner_axes, personalised_text
 from mpxjax.generator.settings import Adaptation
 from mpxjax.generator.text import Prompts, load_text_encoder
 from mpxjax.persona.examples import PairSampler
 from mpxjax.persona.network import cohesion_loss
 
-_GATE_SPEED = 10.0
+_PAIRS_FOR_AXES = 1000
+_GATE_SPEED = 5.0
 """Under Muon. A gate is one number, which would take a short training's whole length to open."""
 
 
@@ -76,8 +77,8 @@ def finetune(base: Generator, corpus: Corpus, adaptation: Adaptation, run: Run) 
         return _Batch(*arrays)
 
     def loss(adapters: Weights, frozen: Any, batch: _Batch, key: Array) -> Float[Array, ""]:
-        denoiser, matcher_weights, encoder_weights, whitening, std = frozen
-        each, projections, _ = extract(size, matcher_weights, adapters, batch.examples)
+        denoiser, matcher_weights, encoder_weights, whitening, std, axes = frozen
+        each, projections, _ = extract(size, matcher_weights, adapters | axes, batch.examples)
         pairs = jax.tree.map(lambda values: jnp.stack(jnp.split(values, 2), axis=1), each)
         persona, text = fused(pairs, batch.shares), batch.plain
         if adaptation.textual:
@@ -92,14 +93,24 @@ def finetune(base: Generator, corpus: Corpus, adaptation: Adaptation, run: Run) 
             seen = batch.mask if size.masks else jnp.ones_like(batch.mask)
             return Denoiser(size).apply(weights, noisy, seen, steps, text, visual)
 
-        denoising = diffusion.loss(denoise, batch.clean, batch.mask, std, key)
+        denoising = diffusion.loss(
+            denoise, batch.clean, batch.mask, std, key, adaptation.noisier, adaptation.posture
+        )
         return denoising + adaptation.cohesion * cohesion_loss(projections)
 
-    start = base.adapters or initial_adapters(size, jax.random.key(run.seed))
-    frozen = base.denoiser, base.matcher, encoder.weights, base.whitening, base.normalisation.std
+    start = dict(base.adapters or _new_adapters(base, corpus, sampler, run.seed))
+    axes, std = {"axes": start.pop("axes")}, base.normalisation.std
+    frozen = base.denoiser, base.matcher, encoder.weights, base.whitening, std, axes
     identity = corpus.digest, adaptation, base.digest()
     adapters = fit(loss, start, frozen, draw, _optimiser(adaptation, run.steps), run, identity)
-    return dataclasses.replace(base, adapters=adapters)
+    return dataclasses.replace(base, adapters=adapters | axes)
+
+
+def _new_adapters(base: Generator, corpus: Corpus, sampler: PairSampler, seed: int) -> Weights:
+    random = np.random.default_rng(seed)
+    examples = corpus.examples(sampler.draw(_PAIRS_FOR_AXES, random).ravel(), random)
+    axes = manner_axes(jnp.float32(base.normalisation.apply(examples)))
+    return initial_adapters(base.architecture, jax.random.key(seed)) | {"axes": axes}
 
 
 def _optimiser(adaptation: Adaptation, steps: int) -> optax.GradientTransformation:

@@ -61,6 +61,10 @@ class Adaptation:
     """How often the example is another crop of the target, and not its persona's other content."""
     fused_example: float
     """How often it is a blend of those two, as fusion will give."""
+    noisier: float = 1.0
+    posture: float = 0.0
+    """Both of `diffusion.loss`. A manner is settled at the noisiest steps, where it is a small
+    part of the error beside the unknown timing, so the plain loss teaches it slowly."""
     visual: bool = True
     textual: bool = True
 
@@ -86,7 +90,7 @@ class Guidance(NamedTuple):
 
 
 ADAPTATIONS = {
-    "small": Adaptation(cohesion=0.01, rate=2e-3, muon=True, own_example=0.35, fused_example=0.3),
+    "small": Adaptation(cohesion=0.01, rate=2e-3, muon=True, own_example=0.1, fused_example=0.2, noisier=3.0, posture=5.0),
     "paper": Adaptation(cohesion=0.01, rate=1e-4, muon=False, own_example=1.0, fused_example=0.0),
 }
 GUIDANCES = {
