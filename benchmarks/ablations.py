@@ -93,11 +93,11 @@ def main() -> None:
         for persona, clips in takes.items()
         for content, clip in clips
     ]
-    # Every other take trains the evaluators and gives the examples. The rest are the targets.
+    # Every other take trains the evaluators. The rest are the examples and the targets.
     body = animation.mean_body(mpxjax.load_model())
     evaluators = measures.Evaluators.train(real[::2], body, seed=0, steps=None)
     held_out = *HELD_OUT_STYLES, *WALKS
-    others = [c for c in real[::2] if c.persona in held_out and not c.content.startswith(ASKED)]
+    others = [c for c in real[1::2] if c.persona in held_out and not c.content.startswith(ASKED)]
     styled = [c for c in real[1::2] if c.persona in HELD_OUT_STYLES and c.content.startswith(ASKED)]
     walking = [c for c in real[1::2] if c.persona in WALKS]
 
@@ -123,6 +123,12 @@ def main() -> None:
     full, trials = list(VARIANTS)[-1], trials_of(1)
     rows = [row("Real clips", trials, [trial.target.frames for trial in trials])]
     rows += [sampled(name, name, 1) for name in generators]
+    # Personas take turns, so the trial before is another's. It tells a persona from more data.
+    swapped = [
+        dataclasses.replace(t, examples=trials[at - 1].examples) for at, t in enumerate(trials)
+    ]
+    motions = list(measures.generated(generators[full], swapped, 0))
+    rows.append(row("The same, given another persona", trials, motions))
     rows.append(sampled(f"{EXAMPLES} examples, plain mean", full, EXAMPLES, fusion=False))
     rows.append(sampled(f"{EXAMPLES} examples, fusion", full, EXAMPLES))
     rows.append(sampled("The same, paper's guidance", full, EXAMPLES, guidance=GUIDANCES["paper"]))

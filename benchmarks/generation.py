@@ -20,10 +20,12 @@ from scoring import COLUMNS, markdown, median, score_all, spread
 
 import mpxjax
 from mpxjax.evaluate import judge
-from mpxjax.generator import animation, checkpoint, corpus
+from mpxjax.generator import animation, checkpoint, corpus, measures
 from mpxjax.generator.sampling import sample
 from mpxjax.motion import humanml3d
 from mpxjax.motion.kinematics import UP, pose_body
+from mpxjax.persona.examples import Example
+from mpxjax.persona.training import train
 
 SEEDS = range(5)
 PROMPTS = {
@@ -62,11 +64,11 @@ def turn_deg(clip: mpxjax.Clip) -> float:
 
 
 def check_actions(made: Made) -> Iterator[str]:
-    rows, measures = [], {"walk": speed_m_s, "run": speed_m_s, "jump": flight_cm}
+    rows, by_action = [], {"walk": speed_m_s, "run": speed_m_s, "jump": flight_cm}
     fastest_walk = max(speed_m_s(clip) for text in PROMPTS["walk"] for clip in made[text])
     least = {"walk": 0.3, "run": 1.5 * fastest_walk, "jump": LEAST_FLIGHT_CM}
     for action, texts in PROMPTS.items():
-        measure = measures.get(action, turn_deg)
+        measure = by_action.get(action, turn_deg)
         for text in texts:
             values = np.array([measure(clip) for clip in made[text]])
             met = values * (-1 if action == "right" else 1) >= least.get(action, LEAST_TURN_DEG)
@@ -85,30 +87,39 @@ def manner(clip: mpxjax.Clip) -> np.ndarray:
 
 def check_personas(walks: Made, others: Sequence[mpxjax.Clip], options: dict) -> Iterator[str]:
     """Half of each subject's walks are examples, and the other half are what it is judged by."""
-    usual = {
-        name: np.mean([manner(c) for c in clips[1::2]], axis=0) for name, clips in walks.items()
-    }
+    judged = [(name, clip) for name, clips in walks.items() for clip in clips[1::2]]
+    usual = {name: np.mean([manner(c) for c in each[1::2]], axis=0) for name, each in walks.items()}
+    body = animation.mean_body(mpxjax.load_model())
 
-    def taken_for(clip: mpxjax.Clip) -> str:
-        return min(usual, key=lambda name: np.linalg.norm(manner(clip) - usual[name]))
+    def frames(clip: mpxjax.Clip) -> np.ndarray:
+        return measures.as_recognised(corpus.one_way(clip)[0], body)
 
-    def wins(name: str, shown: Sequence[mpxjax.Clip], count: int) -> int:
-        picks = [[shown[(seed + at) % len(shown)] for at in range(count)] for seed in SEEDS]
-        clips = [
-            mpxjax.generate("a person walks", pick, seed=seed, **options)
-            for seed, pick in zip(SEEDS, picks, strict=True)
-        ]
-        return sum(taken_for(clip) == name for clip in clips)
+    recogniser = train([Example(frames(c), name, "walk") for name, c in judged], 300, 1.0, seed=0)
 
-    real = [f"{sum(taken_for(c) == n for c in w[::2])} of {len(w[::2])}" for n, w in walks.items()]
-    rows = [["The real examples", *real]]
+    def hits(name: str, clips: Sequence[mpxjax.Clip]) -> tuple[int, int, int]:
+        """By the nearest manner, and by the recogniser; and of how many."""
+        nearest = [min(usual, key=lambda n: np.linalg.norm(manner(c) - usual[n])) for c in clips]
+        recognised = [recogniser.recognise(frames(clip)) for clip in clips]
+        return nearest.count(name), recognised.count(name), len(clips)
+
+    def made(shown: Sequence[mpxjax.Clip], count: int) -> list[mpxjax.Clip]:
+        picks = ([shown[(seed + at) % len(shown)] for at in range(count)] for seed in SEEDS)
+        pairs = zip(SEEDS, picks, strict=True)
+        return [mpxjax.generate("a person walks", pick, seed=n, **options) for n, pick in pairs]
+
+    found = {"The real examples": [hits(name, clips[::2]) for name, clips in walks.items()]}
     for count in 0, 1, 2:
-        counts = [wins(name, clips[::2], count) for name, clips in walks.items()]
-        rows.append([f"From {count} walks", *(f"{each} of {len(SEEDS)}" for each in counts)])
-        if count and 3 * sum(counts) < 2 * len(counts) * len(SEEDS):
+        row = [hits(name, made(clips[::2], count)) for name, clips in walks.items()]
+        found[f"From {count} walks"], (right, _, trials) = row, np.sum(row, axis=0)
+        if count and 3 * right < 2 * trials:
             yield f"the persona, from {count} walks"
-    rows.append(["From 2 runs or jumps", "", f"{wins('16', others, 2)} of {len(SEEDS)}", ""])
-    print(markdown(["Nearest to the right subject", *walks], rows))
+    rows = [
+        [title, *("{}, {} of {}".format(*each) for each in row)] for title, row in found.items()
+    ]
+    rows.append(
+        ["From a run and a jump", "", "{}, {} of {}".format(*hits("16", made(others, 2))), ""]
+    )
+    print(markdown(["Taken for the subject: by manner, by recogniser", *walks], rows))
 
 
 def nearest_cm(clip: mpxjax.Clip, training: np.ndarray, is_start: np.ndarray) -> float:
@@ -132,8 +143,19 @@ def report_novelty(made: Made, real: Made, cmu: Path) -> None:
         values = [nearest_cm(each, training, is_start) for each in long_enough]
         return f"{np.median(values):.1f} ({min(values):.1f})"
 
-    rows = [[action, cell(made[PROMPTS[action][0]]), cell(real[action])] for action in real]
-    print(markdown(["To the nearest training clip, cm (least)", "Generated", "Held out"], rows))
+    def copies(action: str) -> list[mpxjax.Clip]:
+        """What an exact copy would score, after decoding and retargeting as a sample is."""
+        model, own = mpxjax.load_model(), [c.frames for c in clips if c.content == action][::100]
+        decoded = [animation.as_clip(each, model, len(each) * 3 // 2, 30.0) for each in own]
+        results = [animation.cleaned(each, each.body) for each in decoded]
+        return [mpxjax.make_clip(each.rotations, each.root, 30.0, each.body) for each in results]
+
+    rows = [[a, cell(made[PROMPTS[a][0]]), cell(real[a]), cell(copies(a))] for a in real]
+    print(
+        markdown(
+            ["To the nearest training clip, cm (least)", "Generated", "Held out", "A copy"], rows
+        )
+    )
 
 
 def check_cleanness(walks: Made, options: dict) -> Iterator[str]:
@@ -141,8 +163,8 @@ def check_cleanness(walks: Made, options: dict) -> Iterator[str]:
     generator, model = checkpoint.chosen(options["generator"]), mpxjax.load_model()
     texts = [each[0] for each in PROMPTS.values() for _ in SEEDS]
     seeds, persona = [*SEEDS] * len(PROMPTS), [corpus.one_way(walks["16"][0])]
-    sampled = [*sample(generator, texts, 81, seeds)]
-    sampled += [*sample(generator, texts, 81, seeds, persona * len(texts))]
+    sampled = [*sample(generator, texts, 80, seeds)]
+    sampled += [*sample(generator, texts, 80, seeds, persona * len(texts))]
     clips = [animation.as_clip(each, model, 120, 30.0) for each in sampled]
     bodies = [mpxjax.load_body(name) for name in BODIES]
     results = [animation.cleaned(c, bodies[at % len(bodies)]) for at, c in enumerate(clips)]

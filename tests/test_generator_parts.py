@@ -36,7 +36,7 @@ def test_untrained_adapters_leave_the_base_exactly_as_it_was():
     visual, apply = Visual(normal(2, 3, 5, 16), np.float32([1, 1, 0])), Denoiser(TINY).apply
     alone, shut = apply({"params": base}, *inputs), adapters["denoiser"]
     assert np.array_equal(apply({"params": base | shut}, *inputs, visual), alone)
-    opened = {name: each | {"gate": jnp.float32(1)} for name, each in shut.items()}
+    opened = jax.tree.map(lambda weight: normal(3, *weight.shape), shut)
     changes = np.abs(apply({"params": base | opened}, *inputs, visual) - alone).max((1, 2))
     assert changes[:2].min() > 1e-4 and changes[2] == 0
 
@@ -45,6 +45,7 @@ def test_the_adapter_is_gated_self_attention_over_motion_and_persona():
     tokens, features, mask = normal(0, 1, 4, 6), normal(1, 1, 3, 6), np.array([[1, 1, 1, 0]], bool)
     inputs = tokens, mask, Visual(features, np.float32([0.3]))
     layers = Adapter(2).init(jax.random.key(0), *inputs)["params"]["attention"]
+    layers["out"]["kernel"] = normal(2, 6, 6)
     ours = Adapter(2).apply({"params": {"attention": layers, "gate": jnp.float32(0.7)}}, *inputs)
 
     both = np.concatenate([tokens[0, :3], features[0]])

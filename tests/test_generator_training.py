@@ -66,6 +66,7 @@ def test_permos_layout_is_read_and_mirrored():
     )
     assert first.texts == ("sks person walks.", "sks man walks on the left.")
     assert image.texts == ("sks person walks.", "sks man walks on the right.")
+    assert (first.content, image.content) == ("walk", "walk (mirrored)")
     left_wrist, right_wrist = slice(61, 64), slice(64, 67)
     wanted = first.frames[:, left_wrist] * [-1, 1, 1]
     np.testing.assert_allclose(image.frames[:, right_wrist], wanted, atol=0.04)
@@ -150,7 +151,7 @@ def test_the_papers_preset_goes_on_from_the_shipped_adapters(text_encoder, gener
     before, after = checkpoint.chosen(None), checkpoint.load(Path("more.npz"))
     gates = [each.adapters["denoiser"]["adapter_0"]["gate"] for each in (before, after)]
     assert after.guidance == "paper" and 0 < abs(gates[1] - gates[0]) < 3e-4
-    assert after.adapters["gate"] == pytest.approx(before.adapters["gate"], abs=1e-5)
+    assert after.adapters["gate"] == 0 != before.adapters["gate"]
 
 
 @pytest.mark.slow

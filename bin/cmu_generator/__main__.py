@@ -1,6 +1,8 @@
 """Trains the generator that ships. Stopped and started again, it goes on where it was.
 
 python -m bin.cmu_generator --cmu=FOLDER --work=FOLDER
+
+What is finished in the work folder is not made again, so take a new one after any change.
 """
 
 import argparse
@@ -22,7 +24,7 @@ from mpxjax.generator.settings import ADAPTATIONS, SIZES
 from . import cast
 
 BASE_STEPS, BASE_BATCH = 7000, 64
-ADAPTER_STEPS, ADAPTER_BATCH = 2400, 32
+ADAPTER_STEPS, ADAPTER_BATCH = 2600, 32
 
 
 def trained(path: Path, steps: int, batch: int, train: Callable[[Run], Generator]) -> Generator:
@@ -31,6 +33,7 @@ def trained(path: Path, steps: int, batch: int, train: Callable[[Run], Generator
             state = path.with_suffix(".training.npz")
             run = Run(steps, batch, state=state, report=lambda step, _: bar.update(step - bar.n))
             checkpoint.save(train(run), path)
+        state.unlink(missing_ok=True)
     return checkpoint.load(path)
 
 

@@ -38,17 +38,17 @@ class Take:
 
 
 def read_takes(folder: Path, spans: Sequence[str]) -> Iterator[Take]:
-    """Those that the folder holds, as `subject_trial.bvh` at any depth."""
+    """The folder holds each as `subject_trial.bvh` at any depth."""
     for span in spans:
         (subject, first, last, start_s, end_s), *_ = _SPAN.findall(span)
         if subject in HELD_OUT:
             raise ValueError(f"subject {subject} is held out")
         for trial in range(int(first), int(last or first) + 1):
-            if path := next(folder.rglob(f"{subject}_{trial:02d}.bvh"), None):
-                clip = load_clip(path, fps=_FPS)
-                whole = moving_part(clip, clip.rotations, clip.root)
-                frames = round(float(start_s or 0) * _FPS), round(float(end_s or 999) * _FPS)
-                yield Take(subject, _cut(whole, *frames), clip.body)
+            name = f"{subject}_{trial:02d}.bvh"
+            clip = load_clip(next(folder.rglob(name), folder / name), fps=_FPS)
+            whole = moving_part(clip, clip.rotations, clip.root)
+            frames = round(float(start_s or 0) * _FPS), round(float(end_s or 999) * _FPS)
+            yield Take(subject, _cut(whole, *frames), clip.body)
 
 
 def captioned_clips(folder: Path) -> list[Captioned]:
@@ -113,7 +113,7 @@ def _performances(
             yield manner.on(_gait(action, take, manner, random)), take.body
         elif random.random() < _CHANCE_OF_AN_ACTION or "clips" in action:
             frames = round(_LONGEST_S * _FPS)
-            start = random.integers(max(len(take.motion.root) - frames, 0) + 1)
+            start = int(random.integers(max(len(take.motion.root) - frames, 0) + 1))
             # Flight takes as long as gravity says, so these keep nearer to their own pace.
             tempo = manner.tempo**0.5 * random.lognormal(0, 0.03)
             motion = editing.retimed(_cut(take.motion, start, start + frames), tempo)
@@ -126,7 +126,7 @@ def _gait(
     tempo = action.get("tempo", 1) * manner.tempo * random.lognormal(0, 0.03)
     frames = round((_CORNER_S if "turn_deg" in action else _GAIT_S) * _FPS * abs(tempo))
     cycle = manner.on_gait(take.motion, vigour=1.0 if action["gait"] == "walk" else 0.5)
-    motion = editing.retimed(editing.repeated(cycle, frames, random.integers(1000)), tempo)
+    motion = editing.retimed(editing.repeated(cycle, frames, int(random.integers(1000))), tempo)
     progress = np.linspace(0, 1, frames)
     # No one walks quite straight.
     headings_deg = progress * random.uniform(*action.get("curve_deg", (-8, 8)))

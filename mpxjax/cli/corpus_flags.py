@@ -57,7 +57,9 @@ class CaptionedClips(capture_flags.Clips):
         if must_hold_out or self._held_contents or any(each.split for each in labels.values()):
             is_held = selection.held_out(labels, self._persona_labels, self._held_contents)
         pairs = list(zip(self.entries, is_held, strict=True))
-        log.info("%d clips are for training, and %d are held out.", is_held.count(0), sum(is_held))
+        log.info(
+            "%d clips are for training, and %d are held out.", is_held.count(False), sum(is_held)
+        )
         if all(is_held):
             raise InputError("every clip is held out. Check the split and --hold_out.")
         return [each for each, held in pairs if not held], [each for each, held in pairs if held]

@@ -52,7 +52,9 @@ def run(values: Flags) -> int:
     from mpxjax.generator.animation import generate  # A wrong call is answered without JAX.
 
     names = "body", "seconds", "seed", "fps", "generator", "guidance"
-    clip = generate(values.text, persona, model=model, **{key: values[key].value for key in names})
+    clip = generate(
+        values.text, persona, model=model, **{key: getattr(values, key) for key in names}
+    )
     save(clip, out)
     print(one_line(f"Wrote {out}: {clip.frames} frames at {clip.fps:g} Hz."))
     return 0

@@ -37,10 +37,10 @@ def run(values: Flags) -> int:
     if not 0 <= (values.cohesion or 0) < math.inf:
         raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
     corpus_flags.check_rate(values.rate)
-    out = checkpoint.check_out(user_path(values.out), values["out"].present)
+    out = checkpoint.check_out(user_path(values.out), bool(values["out"].present))
     base = checkpoint.chosen(values.generator)
     preset = values.preset or base.guidance
-    changes = {name: values[name].value for name in ("cohesion", "rate") if values[name].present}
+    changes = {name: getattr(values, name) for name in ("cohesion", "rate") if values[name].present}
     changes |= {"visual": "visual" in values.adapt, "textual": "text" in values.adapt}
     adaptation = dataclasses.replace(ADAPTATIONS[preset], **changes)
 

@@ -30,6 +30,8 @@ def run(values: Flags) -> int:
     generator = checkpoint.chosen(values.generator)
     clips = corpus_flags.CaptionedClips(values, values.persona)
     seen, held = clips.split(must_hold_out=True)
+    if not values.hold_out and not any(each.labels.split for each in held):
+        log.warning("With no split, the targets are clips that the generator may have trained on.")
     others, targets = clips.captioned(seen), clips.captioned(held) if held else []
     trials = measures.draw_trials(targets, others, values.trials, values.examples, values.seed)
 

@@ -33,10 +33,10 @@ FLAGS = [
 
 
 def run(values: Flags) -> int:
-    changes = {name: values[name].value for name in _SIZES if values[name].present}
+    changes = {name: getattr(values, name) for name in _SIZES if values[name].present}
     architecture = dataclasses.replace(SIZES[values.size], **changes)
     corpus_flags.check_rate(values.rate)
-    out = checkpoint.check_out(user_path(values.out), values["out"].present)
+    out = checkpoint.check_out(user_path(values.out), bool(values["out"].present))
     clips = corpus_flags.CaptionedClips(values)
     load_text_encoder(architecture.text_encoder)  # If it cannot be had, say so before the reading.
     corpus = Corpus(clips.captioned(clips.split(must_hold_out=False)[0], values.mirror))

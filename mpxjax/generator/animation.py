@@ -84,7 +84,7 @@ def generate(
     _warn_if_unknown(weights, text)
 
     frames = max(round(seconds * fps), 2)
-    rows, preset = math.ceil((frames - 1) / fps * humanml3d.FPS) + 1, guidance or weights.guidance
+    rows, preset = math.ceil(frames / fps * humanml3d.FPS - 1e-6), guidance or weights.guidance
     personas = [examples] if examples else None
     (features,) = sample(weights, [text], rows, [seed], personas, GUIDANCES[preset])
     result = cleaned(as_clip(features, body.model, frames, fps), body)
@@ -96,8 +96,8 @@ def as_clip(features: Features, model: BodyModel, frames: int, fps: float) -> Cl
     body = mean_body(model)
     rotations, root = humanml3d.decode(features.astype(float), np.asarray(body.rest_joints))
     times_s, wanted_s = np.arange(len(root)) / humanml3d.FPS, np.arange(frames) / fps
-    turns = nearest_frame(CubicSpline(times_s, to_matrices(rotations))(wanted_s))
-    path = CubicSpline(times_s, root)(wanted_s)
+    turns = nearest_frame(CubicSpline(times_s, to_matrices(rotations), bc_type="natural")(wanted_s))
+    path = CubicSpline(times_s, root, bc_type="natural")(wanted_s)
     return make_clip(to_vectors(turns), path, fps, body, name="generated")
 
 

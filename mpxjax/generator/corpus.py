@@ -66,8 +66,10 @@ def both_ways(clip: Clip) -> list[Features]:
 def mirrored(clip: Captioned, features: Features) -> Captioned:
     """Given the mirrored motion's features. A limp changes sides, so it is another persona."""
     persona = clip.persona and f"{clip.persona}/mirrored"
-    texts = tuple(map(mirrored_text, clip.texts))
-    return Captioned(features, persona, mirrored_text(clip.content), texts)
+    texts, content = tuple(map(mirrored_text, clip.texts)), mirrored_text(clip.content)
+    # Within one content, left and right would pass for two wordings of one thing.
+    is_sided = content == clip.content and texts != clip.texts
+    return Captioned(features, persona, content + " (mirrored)" * is_sided, texts)
 
 
 def mirrored_text(text: str) -> str:
@@ -155,6 +157,7 @@ class Corpus:
 
 
 def example_of(features: Features, place: float) -> Float[np.ndarray, "48 263"]:
-    """A crop from the clip's start, at 0, to its end, at 1. A short clip is repeated."""
+    """A crop from the clip's start, at 0, to its end, at 1. A short clip goes back and forth."""
     start = round(place * max(len(features) - EXAMPLE_FRAMES, 0))
-    return features.take(start + np.arange(EXAMPLE_FRAMES), axis=0, mode="wrap")
+    crop = features[start : start + EXAMPLE_FRAMES]
+    return np.pad(crop, [(0, EXAMPLE_FRAMES - len(crop)), (0, 0)], mode="reflect")

@@ -56,7 +56,9 @@ class Adapter(nn.Module):
         mask = jnp.pad(mask, [(0, 0), (0, visual.features.shape[1])], constant_values=True)
         gate = visual.scale * jnp.tanh(self.param("gate", nn.initializers.zeros, ()))
         # A large random change would do harm, and so hold the gate shut while nothing is learnt.
-        change = Attention(self.heads, nn.initializers.normal(0.001), name="attention")(tokens, context, mask)
+        change = Attention(self.heads, nn.initializers.normal(0.001), name="attention")(
+            tokens, context, mask
+        )
         return tokens + gate[:, None, None] * change
 
 

@@ -29,6 +29,8 @@ _POSTERIOR = np.transpose([
     np.sqrt(_BETAS * (1 - _KEPT_BEFORE) / (1 - _KEPT)),
 ]).astype(np.float32)  # fmt: skip
 """By step, the shares of the clean motion, the noisy one and new noise in the step before."""
+_EVEN = 0.25
+"""The share of steps that are drawn evenly in any case, since the last ones make the result."""
 _SLIP_M = 0.025
 """An error of this much in a joint's step, in every frame, costs as much as knowing nothing."""
 
@@ -50,12 +52,17 @@ def loss(
     step_key, noise_key = jax.random.split(key)
     # One step from each equal part of the schedule lowers the gradient's variance.
     parts = jnp.arange(len(clean), dtype=jnp.float32) + jax.random.uniform(step_key, (), "float32")
-    steps = jnp.minimum(STEPS * (parts / len(clean)) ** (1 / noisier), STEPS - 1).astype(jnp.int32)
+    shares = parts / len(clean)
+    skewed = jnp.maximum((shares - _EVEN) / (1 - _EVEN), 0) ** (1 / noisier)
+    shares = jnp.where(shares < _EVEN, shares / _EVEN, skewed) if noisier != 1 else shares
+    steps = jnp.minimum(STEPS * shares, STEPS - 1).astype(jnp.int32)
     signal, noise = jnp.asarray(_FORWARD)[steps].T[..., None, None]
     noisy = signal * clean + noise * jax.random.normal(noise_key, clean.shape, clean.dtype)
     errors, real = denoise(noisy, steps) - clean, mask[..., None]
     power = jnp.mean(clean**2, where=real)
-    total = jnp.mean(errors**2, where=real) / power + _geometric_loss(errors * std[None, None], mask)
+    total = jnp.mean(errors**2, where=real) / power + _geometric_loss(
+        errors * std[None, None], mask
+    )
     if posture:
         # Not squared, or a dance, whose mean is anyone's guess, would drown out every walk.
         means = jnp.mean(errors[..., humanml3d.PLACES], axis=1, where=real)

@@ -15,7 +15,13 @@ from mpxjax.generator.corpus import Corpus
 from mpxjax.generator.denoiser import Denoiser, FrameMask, Motions, Sentences, Visual
 from mpxjax.generator.fitting import Run, Weights, fit, muon, schedule
 from mpxjax.generator.model import Generator
-from mpxjax.generator.personalisation import extract, fused, initial_adapters, manner_axes, personalised_text
+from mpxjax.generator.personalisation import (
+    extract,
+    fused,
+    initial_adapters,
+    manner_axes,
+    personalised_text,
+)
 from mpxjax.generator.settings import Adaptation
 from mpxjax.generator.text import Prompts, load_text_encoder
 from mpxjax.persona.examples import PairSampler
@@ -76,9 +82,11 @@ def finetune(base: Generator, corpus: Corpus, adaptation: Adaptation, run: Run) 
         )
         return _Batch(*arrays)
 
-    def loss(adapters: Weights, frozen: Any, batch: _Batch, key: Array) -> Float[Array, ""]:
-        denoiser, matcher_weights, encoder_weights, whitening, std, axes = frozen
-        each, projections, _ = extract(size, matcher_weights, adapters | axes, batch.examples)
+    def loss(weights: Weights, frozen: Any, batch: _Batch, key: Array) -> Float[Array, ""]:
+        denoiser, encoder_weights, whitening, std = frozen
+        matcher_weights, axes = jax.lax.stop_gradient(weights["kept"])
+        adapters = weights["learnt"] | {"axes": axes}
+        each, projections, _ = extract(size, matcher_weights, adapters, batch.examples)
         pairs = jax.tree.map(lambda values: jnp.stack(jnp.split(values, 2), axis=1), each)
         persona, text = fused(pairs, batch.shares), batch.plain
         if adaptation.textual:
@@ -98,12 +106,27 @@ def finetune(base: Generator, corpus: Corpus, adaptation: Adaptation, run: Run) 
         )
         return denoising + adaptation.cohesion * cohesion_loss(projections)
 
-    start = dict(base.adapters or _new_adapters(base, corpus, sampler, run.seed))
-    axes, std = {"axes": start.pop("axes")}, base.normalisation.std
-    frozen = base.denoiser, base.matcher, encoder.weights, base.whitening, std, axes
-    identity = corpus.digest, adaptation, base.digest()
-    adapters = fit(loss, start, frozen, draw, _optimiser(adaptation, run.steps), run, identity)
-    return dataclasses.replace(base, adapters=adapters | axes)
+    learnt = _shut(base.adapters or _new_adapters(base, corpus, sampler, run.seed), adaptation)
+    # Made anew on another machine these two would differ, so they go into the saved state.
+    start = {"kept": (base.matcher, learnt.pop("axes")), "learnt": learnt}
+    optimisers = {"kept": optax.set_to_zero(), "learnt": _optimiser(adaptation, run.steps)}
+    optimiser = optax.partition(optimisers, {name: name for name in optimisers})
+    frozen = base.denoiser, encoder.weights, base.whitening, base.normalisation.std
+    end = fit(loss, start, frozen, draw, optimiser, run, (corpus.digest, adaptation, base.digest()))
+    matcher_weights, axes = end["kept"]
+    return dataclasses.replace(
+        base, matcher=matcher_weights, adapters=end["learnt"] | {"axes": axes}
+    )
+
+
+def _shut(adapters: Weights, adaptation: Adaptation) -> Weights:
+    """A path that is not trained would be left behind by the extractor, so its gates close."""
+
+    def gated(layer: Weights, is_open: bool) -> Weights:
+        return layer | {"gate": layer["gate"] * float(is_open)}
+
+    blocks = {name: gated(each, adaptation.visual) for name, each in adapters["denoiser"].items()}
+    return gated(adapters, adaptation.textual) | {"denoiser": blocks}
 
 
 def _new_adapters(base: Generator, corpus: Corpus, sampler: PairSampler, seed: int) -> Weights:

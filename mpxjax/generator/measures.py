@@ -1,4 +1,4 @@
-"""The paper's measures, by evaluators that share no weights or statistics with a generator."""
+"""The paper's measures, by evaluators that are trained apart from any generator."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 from jaxtyping import Float
+from scipy import linalg
+from scipy.spatial.distance import pdist
 
 from mpxjax._errors import InputError
 from mpxjax.body.body import Body
@@ -64,7 +66,7 @@ class Evaluators:
         corpus = Corpus(clips)
         if len(corpus.contents) < 2:
             raise InputError("R-precision needs two contents or more. Give more kinds of clip.")
-        examples = [Example(_seen(c.frames, body), c.persona, c.content) for c in clips]
+        examples = [Example(as_recognised(c.frames, body), c.persona, c.content) for c in clips]
         recogniser = training.train(examples, steps or usual_steps(len(examples)), 1.0, seed)
         normalisation, sentences = corpus.normalisation(), _embedded(corpus.texts)
         run = Run(steps or matcher.STEPS, matcher.BATCH, seed + 1)
@@ -78,20 +80,19 @@ class Evaluators:
         by_content = dict(zip(self.corpus.contents, self.corpus.texts_by_content(), strict=True))
         wrong = []
         for trial in trials:
-            others = [rows for name, rows in by_content.items() if name != trial.target.content]
-            drawn = random.integers(len(others), size=_POOL - 1)
-            wrong.append(known[[random.choice(others[at]) for at in drawn]])
+            others = np.setdiff1d(np.arange(len(known)), by_content.get(trial.target.content, []))
+            wrong.append(known[random.permutation(others)[: _POOL - 1]])
         right = self._texts(_embedded([trial.text for trial in trials]))
         return {
             "fid": frechet_distance(ours, real),
-            **{f"top_{k}": r_precision(ours, right, np.array(wrong), k) for k in (1, 2, 3)},
+            **{f"top_{k}": r_precision(ours, right, wrong, k) for k in (1, 2, 3)},
             "diversity": diversity(ours),
             "pra": self.recognised(trials, motions),
         }
 
     def recognised(self, trials: Sequence[Trial], motions: Sequence[Features]) -> float:
         """The share of motions that are taken for their trial's persona."""
-        taken_for = [self.recogniser.recognise(_seen(each, self.body)) for each in motions]
+        taken_for = [self.recogniser.recognise(as_recognised(each, self.body)) for each in motions]
         return float(np.mean(np.equal(taken_for, [each.target.persona for each in trials])))
 
     def motions(self, motions: Sequence[Features]) -> Embeddings:
@@ -115,7 +116,8 @@ def draw_trials(
     for number in range(count):
         random, persona = np.random.default_rng([seed, number]), personas[number % len(personas)]
         own = [each for each in targets if each.persona == persona]
-        target, shown = own[random.integers(len(own))], [c for c in others if c.persona == persona]
+        target = own[random.integers(len(own))]
+        shown = [each for each in others if each.persona == persona and each is not target]
         shown = [each for each in shown if each.content != target.content] or shown
         text, order = str(random.choice(target.texts)), random.permutation(len(shown))
         trials.append(Trial(target, text, [shown[at].frames for at in order[:examples]]))
@@ -144,28 +146,28 @@ def frechet_distance(first: Embeddings, second: Embeddings) -> float:
     centred samples, which stays exact when there are fewer clips than dimensions.
     """
     a, b = ((x - x.mean(0, dtype=float)) / np.sqrt(len(x) - 1) for x in (first, second))
-    shared = np.linalg.norm(np.linalg.qr(a, "r") @ np.linalg.qr(b, "r").T, "nuc")
+    shared = np.linalg.norm(linalg.qr(a, mode="economic")[1] @ b.T, "nuc")
     gap = first.mean(0, dtype=float) - second.mean(0, dtype=float)
     return max(float(gap @ gap + np.sum(a**2) + np.sum(b**2) - 2 * shared), 0.0)
 
 
 def r_precision(
-    motions: Embeddings, right: Embeddings, wrong: Float[np.ndarray, "clip text width"], top: int
+    motions: Embeddings, right: Embeddings, wrong: Sequence[Embeddings], top: int
 ) -> float:
     """How often the right text is among the `top` nearest to the motion. A tie counts against."""
-    distances = np.linalg.norm(wrong - motions[:, None], axis=-1)
-    nearer = distances <= np.linalg.norm(right - motions, axis=-1, keepdims=True)
-    return float(np.mean(nearer.sum(1) < top))
+    nearer = [
+        np.sum(np.linalg.norm(others - motion, axis=1) <= np.linalg.norm(text - motion))
+        for motion, text, others in zip(motions, right, wrong, strict=True)
+    ]
+    return float(np.mean(np.less(nearer, top)))
 
 
 def diversity(motions: Embeddings) -> float:
     """The mean distance between two of them."""
-    from scipy.spatial.distance import pdist
-
     return float(pdist(motions).mean())
 
 
-def _seen(features: Features, body: Body) -> Frames:
+def as_recognised(features: Features, body: Body) -> Frames:
     """Real clips pass through the features too, or their heads and wrists would give them away."""
     rotations, root = humanml3d.decode(features.astype(float), np.asarray(body.rest_joints))
     return frames_of(as_motion(rotations, root, humanml3d.FPS), body)

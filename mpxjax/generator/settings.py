@@ -90,7 +90,15 @@ class Guidance(NamedTuple):
 
 
 ADAPTATIONS = {
-    "small": Adaptation(cohesion=0.01, rate=2e-3, muon=True, own_example=0.1, fused_example=0.2, noisier=3.0, posture=5.0),
+    "small": Adaptation(
+        cohesion=0.01,
+        rate=2e-3,
+        muon=True,
+        own_example=0.1,
+        fused_example=0.2,
+        noisier=3.0,
+        posture=5.0,
+    ),
     "paper": Adaptation(cohesion=0.01, rate=1e-4, muon=False, own_example=1.0, fused_example=0.0),
 }
 GUIDANCES = {

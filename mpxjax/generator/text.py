@@ -147,7 +147,7 @@ def _fetched(name: str, revision: str, folder: Path, file: str) -> Path:
     _log.info("Fetching %s of the text encoder %s. This happens once.", file, name)
     try:
         return Path(hf_hub_download(name, file, revision=revision, local_dir=folder))
-    except (OSError, RuntimeError) as error:
+    except Exception as error:  # The HTTP client's errors come through too.
         raise InputError(
             f"the text encoder could not be fetched ({type(error).__name__}). Download "
             f"{' and '.join(_FILES)} from https://huggingface.co/{name}/tree/{revision}, "
