@@ -79,7 +79,9 @@ def main() -> None:
     takes = {s: list(bandai_takes(options.bandai, s)) for s in (*SEEN_STYLES, *HELD_OUT_STYLES)}
     seen = [clip for style in SEEN_STYLES for clip in in_manners(takes[style], style)]
     seen = Corpus([*seen, *cast.for_finetuning(cast.captioned_clips(options.cmu))])
-    plain = dataclasses.replace(checkpoint.chosen(None), matcher=None, adapters=None)
+    shipped = checkpoint.chosen(None)
+    actions = shipped.actions._replace(snaps=False)
+    plain = dataclasses.replace(shipped, actions=actions, matcher=None, adapters=None)
     base, generators = with_matcher(plain, seen, seed=0), {"No adapters": plain}
     for number, (name, changes) in enumerate(VARIANTS.items()):
         adaptation = dataclasses.replace(ADAPTATIONS["small"], **changes)

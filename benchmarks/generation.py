@@ -29,13 +29,27 @@ from mpxjax.persona.training import train
 
 SEEDS = range(5)
 PROMPTS = {
-    "walk": ("a person walks", "a pedestrian ambles along", "the guy is going for a walk"),
-    "run": ("a person runs", "an athlete dashes ahead", "the guy is out for a run"),
-    "jump": ("a person jumps", "a kid springs into the air", "the guy does a vertical leap"),
-    "left": ("a person turns left", "a pedestrian takes a left", "the guy swerves to his left"),
-    "right": ("a person turns right", "a pedestrian takes a right", "the guy swerves to his right"),
+    "walk": (
+        *("a person walks", "a pedestrian ambles along", "the guy is going for a walk"),
+        "my uncle goes somewhere on foot",
+    ),
+    "run": (
+        *("a person runs", "an athlete dashes ahead", "the guy is out for a run"),
+        "my uncle is running a marathon",
+    ),
+    "jump": (
+        *("a person jumps", "a kid springs into the air", "the guy does a vertical leap"),
+        "my uncle jumps as high as he can",
+    ),
+    **{
+        side: (
+            *(f"a person turns {side}", f"a pedestrian takes a {side}"),
+            *(f"the guy swerves to his {side}", f"my uncle alters his course to the {side}"),
+        )
+        for side in ("left", "right")
+    },
 }
-"""A caption, and two rewordings that were never trained on."""
+"""A caption, and three rewordings that neither the captions nor the vocabulary hold."""
 BODIES = "1.60m:85kg", "grid_h01_g06", "grid_h09_g00", "grid_h08_g07"
 LEAST_FLIGHT_CM, LEAST_TURN_DEG = 5.0, 30.0
 SPAN = 20

@@ -7,18 +7,17 @@ import numpy as np
 import pytest
 
 from helpers import ROOT
-from mpxjax.generator import checkpoint, corpus
+from mpxjax.generator import checkpoint
 from mpxjax.motion.clip import moving_part
 
 sys.path.append(str(ROOT))
-from bin.cmu_generator import cast, editing
+from bin.cmu_generator import cast, editing, vocabulary
 
 
 def test_the_shipped_weights_know_the_recipes_actions_and_their_mirror_images():
-    names = {
-        name for each in cast.ACTIONS["actions"] for name in (each, corpus.mirrored_text(each))
-    }
-    assert sorted(names) == checkpoint.chosen(None).actions.names
+    actions, wordings = checkpoint.chosen(None).actions, vocabulary.wordings()
+    assert sorted(wordings) == actions.names and {"turn left", "turn right"} <= set(wordings)
+    assert np.bincount(actions.owners).tolist() == [len(wordings[name]) for name in actions.names]
 
 
 def test_no_held_out_subject_or_rewording_is_trained_on(tmp_path):
@@ -29,10 +28,10 @@ def test_no_held_out_subject_or_rewording_is_trained_on(tmp_path):
     with pytest.raises(ValueError, match="held out"):
         next(cast.read_takes(tmp_path, ["16_01"]))
 
-    wordings = {wording for action in actions for wording in action["wordings"]}
+    wordings = {wording for each in vocabulary.wordings().values() for wording in each}
     source = (ROOT / "benchmarks/generation.py").read_text(encoding="utf-8")
-    rewordings = re.findall(r'"(?:a pedestrian|an athlete|a kid|the guy) (.*?)"', source)
-    assert len(rewordings) == 10 and wordings.isdisjoint(rewordings)
+    found = re.findall(r'"(?:a pedestrian|an athlete|a kid|the guy|my uncle) (.*?)"', source)
+    assert len(found) == 12 and wordings.isdisjoint(each.format(side="left") for each in found)
 
 
 @pytest.fixture(scope="module")

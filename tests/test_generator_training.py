@@ -151,6 +151,7 @@ def test_the_papers_preset_goes_on_from_the_shipped_adapters(text_encoder, gener
     before, after = checkpoint.chosen(None), checkpoint.load(Path("more.npz"))
     gates = [each.adapters["denoiser"]["adapter_0"]["gate"] for each in (before, after)]
     assert after.guidance == "paper" and 0 < abs(gates[1] - gates[0]) < 3e-4
+    assert before.actions.snaps and not after.actions.snaps
     assert after.adapters["gate"] == 0 != before.adapters["gate"]
 
 

@@ -22,6 +22,7 @@ from mpxjax.generator.pretraining import pretrain
 from mpxjax.generator.settings import ADAPTATIONS, SIZES
 
 from . import cast
+from .vocabulary import with_vocabulary
 
 BASE_STEPS, BASE_BATCH = 7000, 64
 ADAPTER_STEPS, ADAPTER_BATCH = 2600, 32
@@ -53,7 +54,7 @@ def main() -> None:
 
     base = trained(options.work / "base.npz", BASE_STEPS, BASE_BATCH, train_base)
     tuned = trained(options.work / "tuned.npz", ADAPTER_STEPS, ADAPTER_BATCH, train_adapters)
-    checkpoint.save(tuned, options.work / "generator.npz", np.float16)
+    checkpoint.save(with_vocabulary(tuned), options.work / "generator.npz", np.float16)
 
 
 if __name__ == "__main__":

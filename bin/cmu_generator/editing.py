@@ -35,7 +35,7 @@ def cycle_of(take: Motion) -> Motion:
     Its last frame is its first, a stride further on.
     """
     legs = take.rotations[:, _LEGS].reshape(len(take.root), -1)
-    states = np.hstack([legs, 0.1 * take.fps * np.gradient(legs, axis=0)])
+    states = np.hstack([legs, 0.1 * take.fps * np.asarray(np.gradient(legs, axis=0))])
     gaps = np.linalg.norm(states[:, None] - states, axis=-1)
     spans_s = -np.subtract.outer(*[np.arange(len(legs)) / take.fps] * 2)
     gaps[(spans_s < _CYCLE_S[0]) | (spans_s > _CYCLE_S[1])] = np.inf

@@ -39,7 +39,8 @@ PathLike = str | os.PathLike[str]
 
 _log = logging.getLogger(__name__)
 
-_LEAST_LIKENESS = 0.4
+_LEAST_LIKENESS = 0.45
+"""With the shipped weights, most rewordings are above it, and most other actions below."""
 
 
 def generate(
@@ -140,10 +141,12 @@ def _warn_if_unknown(generator: Generator, text: str) -> None:
         return
     sentence = load_text_encoder(generator.architecture.text_encoder).embed([text])
     likeness = generator.likeness(sentence)[0]
+    nearest = [generator.actions.names[at] for at in np.argsort(-likeness)[:3]]
     if likeness.max() < _LEAST_LIKENESS:
-        nearest = ", ".join(generator.actions.names[at] for at in np.argsort(-likeness)[:3])
         _log.warning(
             "%r is far from every action that this generator knows, so expect another motion. "
             "The nearest are: %s.",
-            *(text, nearest),
+            *(text, ", ".join(nearest)),
         )
+    elif generator.actions.snaps:
+        _log.info("The text is taken for the action %r.", nearest[0])

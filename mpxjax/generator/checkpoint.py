@@ -19,8 +19,8 @@ from mpxjax.generator.model import Actions, Generator, Whitening, initial_denois
 from mpxjax.generator.personalisation import initial_adapters
 from mpxjax.generator.settings import GUIDANCES, Architecture
 from mpxjax.io import ownership
-from mpxjax.io.files import about, user_path
-from mpxjax.io.npz import Npz, open_npz, write_npz
+from mpxjax.io.files import about, user_path, whole_file
+from mpxjax.io.npz import Npz, open_npz
 from mpxjax.motion import humanml3d
 
 VERSION = 1
@@ -33,7 +33,7 @@ def save(generator: Generator, path: Path, dtype: type = np.float32) -> None:
     """`dtype` is that of the weights. In float16 the file is half the size."""
     weights = {
         "whitening": generator.whitening._asdict(),
-        "actions": {"sentences": generator.actions.sentences},
+        "actions": {"sentences": generator.actions.sentences, "keys": generator.actions.keys},
         "denoiser": generator.denoiser,
         "matcher": generator.matcher or {},
         "adapters": generator.adapters or {},
@@ -44,9 +44,12 @@ def save(generator: Generator, path: Path, dtype: type = np.float32) -> None:
         _VERSION_KEY: VERSION,
         "architecture": json.dumps(dataclasses.asdict(generator.architecture)),
         "actions/names": np.array(generator.actions.names, str),
+        "actions/owners": generator.actions.owners,
+        "actions/snaps": generator.actions.snaps,
         "guidance": generator.guidance,
     }
-    write_npz(path, {key: np.asarray(value) for key, value in arrays.items()})
+    with whole_file(path) as stream:
+        np.savez_compressed(stream, allow_pickle=False, **arrays)
 
 
 def load(path: Path) -> Generator:
@@ -101,6 +104,13 @@ def _generator(file: Npz) -> Generator:
     if (guidance := file.text("guidance")) not in GUIDANCES:
         raise InputError(f"its guidance {guidance!r} is unknown. Upgrade mpxjax.")
     width, names = size.text_width, file["actions/names"].tolist()
+    owners, sentences = (
+        file.numbers("actions/owners"),
+        array("actions/sentences", len(names), width),
+    )
+    if owners.ndim != 1 or set(owners) != set(range(len(names))):
+        raise InputError("its actions/owners is damaged. Train or import it again.")
+    keys = array("actions/keys", len(owners), width)
     parts = {key.partition("/")[0] for key in file}
     return Generator(
         size,
@@ -110,7 +120,7 @@ def _generator(file: Npz) -> Generator:
             jax.device_put(array("whitening/matrix", width, width)),
         ),
         weights("denoiser", initial_denoiser, size),
-        Actions(names, array("actions/sentences", len(names), width)),
+        Actions(names, sentences, keys, owners.astype(int), bool(file["actions/snaps"].all())),
         weights("matcher", initial_matcher, width) if parts & {"matcher", "adapters"} else None,
         weights("adapters", initial_adapters, size) if "adapters" in parts else None,
         guidance,

@@ -120,5 +120,5 @@ def in_patches(motions: Motions, frames: int) -> Float[Array, "clip token frames
 def sinusoids(places: Int[Array, "place"], width: int) -> Float[Array, "place width"]:
     """The position encoding of Vaswani et al., with sines and cosines interleaved."""
     rates = (10_000.0 ** (-np.arange(0, width, 2) / width)).astype(np.float32)
-    phases = jnp.outer(places.astype(jnp.float32), rates)
+    phases = places.astype(jnp.float32)[:, None] * rates[None]
     return jnp.stack([jnp.sin(phases), jnp.cos(phases)], axis=-1).reshape(len(places), width)

@@ -114,9 +114,9 @@ def finetune(base: Generator, corpus: Corpus, adaptation: Adaptation, run: Run) 
     frozen = base.denoiser, encoder.weights, base.whitening, base.normalisation.std
     end = fit(loss, start, frozen, draw, optimiser, run, (corpus.digest, adaptation, base.digest()))
     matcher_weights, axes = end["kept"]
-    return dataclasses.replace(
-        base, matcher=matcher_weights, adapters=end["learnt"] | {"axes": axes}
-    )
+    # The new captions may ask for what no known action is.
+    actions, adapters = base.actions._replace(snaps=False), end["learnt"] | {"axes": axes}
+    return dataclasses.replace(base, actions=actions, matcher=matcher_weights, adapters=adapters)
 
 
 def _shut(adapters: Weights, adaptation: Adaptation) -> Weights:

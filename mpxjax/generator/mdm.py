@@ -63,7 +63,7 @@ def import_mdm(checkpoint: PathLike, mean: PathLike, std: PathLike) -> Generator
     normalisation = _normalisation(user_path(mean), user_path(std))
     width = architecture.text_width
     identity = Whitening(jnp.zeros(width, "float32"), jnp.eye(width, dtype="float32"))
-    actions = Actions((), np.zeros((0, width), np.float32))
+    actions = Actions.of((), np.zeros((0, width), np.float32), np.asarray(identity.mean))
     return Generator(architecture, normalisation, identity, weights, actions, guidance="paper")
 
 

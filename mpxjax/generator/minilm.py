@@ -44,7 +44,7 @@ def convert(tensors: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, An
 
 
 def encode(weights: Mapping[str, Any], words: Tokens, mask: TokenMask) -> Sentences:
-    tokens = words + weights["places"][None, : words.shape[1]]
+    tokens: Any = words + weights["places"][None, : words.shape[1]]
     tokens = nn.LayerNorm(_EPSILON).apply({"params": weights["norm"]}, tokens)
     for block in weights["blocks"]:
         tokens = PostNormBlock(_HEADS, _FEED_FORWARD, _EPSILON).apply(

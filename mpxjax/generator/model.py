@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mpxjax.generator.corpus import Normalisation
 from mpxjax.generator.denoiser import Denoiser, Sentences
@@ -16,6 +16,8 @@ from mpxjax.generator.fitting import Weights
 from mpxjax.generator.settings import Architecture
 from mpxjax.motion import humanml3d
 from mpxjax.persona.network import directions
+
+_SOFTNESS = 0.06
 
 
 class Whitening(NamedTuple):
@@ -34,6 +36,22 @@ class Actions(NamedTuple):
     names: Sequence[str]
     sentences: Float[np.ndarray, "action text_width"]
     """The mean of each one's captions."""
+    keys: Float[np.ndarray, "key text_width"]
+    """Ways to ask for them, as directions from the mean sentence."""
+    owners: Int[np.ndarray, "key"]
+    """The action of each."""
+    snaps: bool = False
+    """Whether a prompt is replaced with its nearest action's sentence. A model that learnt from few
+    words is lost between them."""
+
+    @classmethod
+    def of(cls, names: Sequence[str], sentences: np.ndarray, mean: np.ndarray) -> "Actions":
+        return cls(
+            names,
+            sentences,
+            np.asarray(directions(jnp.asarray(sentences - mean))),
+            np.arange(len(names)),
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,9 +68,17 @@ class Generator:
     """The preset that suits these weights."""
 
     def likeness(self, sentences: np.ndarray) -> Float[np.ndarray, "text action"]:
-        """The cosine between each sentence and each action, as the denoiser sees them."""
-        asked, known = (self.whitening.apply(each) for each in (sentences, self.actions.sentences))
-        return np.asarray(directions(asked) @ directions(known).T)
+        """A soft maximum of the cosines between each sentence and each action's keys."""
+        offsets = sentences - np.asarray(self.whitening.mean)
+        cosines = np.asarray(directions(jnp.asarray(offsets))) @ self.actions.keys.T
+        sums = np.zeros((len(self.actions.names), len(sentences)))
+        np.add.at(sums, self.actions.owners, np.exp(cosines.T / _SOFTNESS))
+        return _SOFTNESS * np.log(sums.T)
+
+    def understood(self, sentences: np.ndarray) -> Float[np.ndarray, "text text_width"]:
+        if not self.actions.snaps:
+            return sentences
+        return self.actions.sentences[self.likeness(sentences).argmax(1)]
 
     def digest(self) -> str:
         """Of the weights that fine-tuning starts from."""

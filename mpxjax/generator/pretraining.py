@@ -48,7 +48,8 @@ def pretrain(corpus: Corpus, architecture: Architecture, run: Run, rate: float =
     start = initial_denoiser(architecture, jax.random.key(run.seed))
     identity = corpus.digest, architecture, rate
     weights = fit(loss, start, normalisation.std, draw, muon(rate, run.steps), run, identity)
-    actions = Actions(corpus.contents, np.array([group.mean(0) for group in groups]))
+    means = np.array([group.mean(0) for group in groups])
+    actions = Actions.of(corpus.contents, means, np.asarray(whitening.mean))
     return Generator(architecture, normalisation, whitening, weights, actions)
 
 

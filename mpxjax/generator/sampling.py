@@ -39,7 +39,7 @@ def sample(
     """One clip for each text, seed and persona. Without `fusion`, examples are simply averaged."""
     size, guidance = generator.architecture, guidance or GUIDANCES[generator.guidance]
     encoder, weights = load_text_encoder(size.text_encoder), generator.denoiser
-    plain, visual, balances = encoder.embed(texts), None, None
+    plain, visual, balances = generator.understood(encoder.embed(texts)), None, None
     if personas is None:
         text = generator.whitening.apply(plain)
     elif generator.adapters is None:
