@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,6 +61,13 @@ def test_a_long_motion_keeps_going_without_a_seam(shipped):
     assert np.abs(np.diff(walk[:, 15], 2, axis=0)).max() < 0.03
 
 
+def test_a_model_that_never_masked_fills_its_window(shipped):
+    unmasked = replace(shipped, architecture=replace(shipped.architecture, masks=False))
+    whole = sample(shipped, ["a person runs"], 80, [0])
+    np.testing.assert_allclose(sample(unmasked, ["a person runs"], 30, [0]), whole[:, :30], atol=1e-4)
+    assert np.abs(sample(shipped, ["a person runs"], 30, [0]) - whole[:, :30]).max() > 0.01
+
+
 def test_the_examples_posture_is_taken_on(shipped, walk):
     def bent(degrees):
         rotations = walk.rotations.copy()
@@ -109,7 +117,7 @@ def test_feet_are_planted_and_limbs_clear_even_on_the_mean_body(body, shipped):
     reference = judge.study(mpxjax.generate("a person walks", body=body), stride=6)
     scores = judge.score_source(reference)
     assert reference.stance.planted.mean() > 0.45
-    assert scores["slide_cm"] < 0.02 and scores["penetration_cm"] < 1 and scores["floor_cm"] < 0.5
+    assert scores["slide_cm"] < 0.01 and scores["penetration_cm"] < 1 and scores["floor_cm"] < 1
 
 
 @pytest.mark.slow

@@ -132,7 +132,8 @@ def test_an_imported_denoiser_matches_pytorch(download, sizes):
         assert sum(values.numel() for values in reference.parameters()) == 17_880_327
     generator = import_mdm(*download(reference.state_dict()))
     width, blocks, feed_forward = sizes
-    assert generator.architecture == Architecture(width, blocks, 4, feed_forward, 1, 196, CLIP)
+    wanted = Architecture(width, blocks, 4, feed_forward, 1, 196, CLIP, masks=False)
+    assert generator.architecture == wanted
 
     random = np.random.default_rng(0)
     noisy = random.standard_normal((3, 196, 263), np.float32)

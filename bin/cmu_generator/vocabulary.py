@@ -1,4 +1,4 @@
-"""Lets the generator match a prompt to one of its actions, by many more words than it trained on."""
+"""Lets the generator match a prompt to an action, by many more words than it trained on."""
 
 import collections
 import dataclasses

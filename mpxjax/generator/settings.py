@@ -102,6 +102,6 @@ ADAPTATIONS = {
     "paper": Adaptation(cohesion=0.01, rate=1e-4, muon=False, own_example=1.0, fused_example=0.0),
 }
 GUIDANCES = {
-    "small": Guidance(1.0, 1.0, 2.5, 1.5, 0.7, 0.5, plain=2.0),
+    "small": Guidance(1.0, 1.0, 2.0, 2.5, 0.7, 0.5, plain=1.5),
     "paper": Guidance(0.3, 0.3, 10.0, 15.0, 0.7, 0.5, plain=2.5),
 }
