@@ -64,7 +64,9 @@ def test_a_long_motion_keeps_going_without_a_seam(shipped):
 def test_a_model_that_never_masked_fills_its_window(shipped):
     unmasked = replace(shipped, architecture=replace(shipped.architecture, masks=False))
     whole = sample(shipped, ["a person runs"], 80, [0])
-    np.testing.assert_allclose(sample(unmasked, ["a person runs"], 30, [0]), whole[:, :30], atol=1e-4)
+    np.testing.assert_allclose(
+        sample(unmasked, ["a person runs"], 30, [0]), whole[:, :30], atol=1e-4
+    )
     assert np.abs(sample(shipped, ["a person runs"], 30, [0]) - whole[:, :30]).max() > 0.01
 
 

@@ -1,6 +1,7 @@
 """The text tower of CLIP ViT-B/32 (Radford et al. 2021), as MDM uses it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from flax import linen as nn
 
 from mpxjax.generator.denoiser import Sentences, TokenMask
+from mpxjax.generator.torch_layers import dense_layer, layer_norm
 from mpxjax.persona.network import Tokens
 
 REVISION = "c237dc49a33fc61debc9276459120b7eac67e7ef"
@@ -39,12 +41,7 @@ class _CausalBlock(nn.Module):
 
 def convert(tensors: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, Any]]:
     """The words' embeddings and the weights of `encode`, from the published tensors."""
-
-    def dense(name: str) -> dict[str, np.ndarray]:
-        return {"kernel": tensors[f"{name}.weight"].T, "bias": tensors[f"{name}.bias"]}
-
-    def norm(name: str) -> dict[str, np.ndarray]:
-        return {"scale": tensors[f"{name}.weight"], "bias": tensors[f"{name}.bias"]}
+    dense, norm = partial(dense_layer, tensors), partial(layer_norm, tensors)
 
     def block(name: str) -> dict[str, Any]:
         inputs = {

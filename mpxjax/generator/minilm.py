@@ -1,6 +1,7 @@
 """all-MiniLM-L6-v2: a BERT whose mean token, at unit length, stands for the sentence."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from flax import linen as nn
 
 from mpxjax.generator.denoiser import PostNormBlock, Sentences, TokenMask
+from mpxjax.generator.torch_layers import dense_layer, layer_norm
 from mpxjax.persona.network import Tokens, directions
 
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
@@ -18,12 +20,7 @@ _BLOCKS, _HEADS, _FEED_FORWARD, _EPSILON = 6, 12, 1536, 1e-12
 
 def convert(tensors: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, Any]]:
     """The words' embeddings and the weights of `encode`, from the published tensors."""
-
-    def dense(name: str) -> dict[str, np.ndarray]:
-        return {"kernel": tensors[f"{name}.weight"].T, "bias": tensors[f"{name}.bias"]}
-
-    def norm(name: str) -> dict[str, np.ndarray]:
-        return {"scale": tensors[f"{name}.weight"], "bias": tensors[f"{name}.bias"]}
+    dense, norm = partial(dense_layer, tensors), partial(layer_norm, tensors)
 
     def block(name: str) -> dict[str, Any]:
         inputs = {key: dense(f"{name}.attention.self.{key}") for key in ("query", "key", "value")}

@@ -44,7 +44,7 @@ class LabelTable:
                     self._texts[parts].append(" ".join(labels.pop("text").split()))
                 if self._by_stem[parts[-1]].setdefault(parts, labels) != labels:
                     raise InputError(
-                        f"line {row.line} labels {row.text('file')} anew. Keep one row."
+                        f"line {row.line} labels {row.text('file')} anew. Make its rows agree."
                     )
 
     def over(self, known: Labels, path: PurePath, clip_name: str) -> tuple[Labels, Texts] | None:
