@@ -93,8 +93,14 @@ def check_actions(made: Made) -> Iterator[str]:
     print(markdown(["Text", "Measure", "Median (range)", "Met"], rows))
 
 
+def cleaned(clip: mpxjax.Clip) -> mpxjax.Clip:
+    """Retargeted onto the mean body, as a sample is."""
+    result = animation.cleaned(clip, animation.mean_body(clip.body.model))
+    return mpxjax.make_clip(result.rotations, result.root, result.fps, result.body)
+
+
 def manner(clip: mpxjax.Clip) -> np.ndarray:
-    """Each joint's mean place and spread about the pelvis. Nothing in it is learnt."""
+    """Each joint's mean place and spread. Nothing in it is learnt."""
     places = corpus.one_way(clip)[0][:, humanml3d.PLACES]
     return np.concatenate([places.mean(0), places.std(0)])
 
@@ -122,6 +128,7 @@ def check_personas(walks: Made, others: Sequence[mpxjax.Clip], options: dict) ->
         return [mpxjax.generate("a person walks", pick, seed=n, **options) for n, pick in pairs]
 
     found = {"The real examples": [hits(name, clips[::2]) for name, clips in walks.items()]}
+    found["The same, retargeted"] = [hits(n, [*map(cleaned, w[::2])]) for n, w in walks.items()]
     for count in 0, 1, 2:
         row = [hits(name, made(clips[::2], count)) for name, clips in walks.items()]
         found[f"From {count} walks"], (right, _, trials) = row, np.sum(row, axis=0)
@@ -160,9 +167,7 @@ def report_novelty(made: Made, real: Made, cmu: Path) -> None:
     def copies(action: str) -> list[mpxjax.Clip]:
         """What an exact copy would score, after decoding and retargeting as a sample is."""
         model, own = mpxjax.load_model(), [c.frames for c in clips if c.content == action][::100]
-        decoded = [animation.as_clip(each, model, len(each) * 3 // 2, 30.0) for each in own]
-        results = [animation.cleaned(each, each.body) for each in decoded]
-        return [mpxjax.make_clip(each.rotations, each.root, 30.0, each.body) for each in results]
+        return [cleaned(animation.as_clip(each, model, len(each) * 3 // 2, 30.0)) for each in own]
 
     rows = [[a, cell(made[PROMPTS[a][0]]), cell(real[a]), cell(copies(a))] for a in real]
     print(
