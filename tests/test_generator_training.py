@@ -109,8 +109,9 @@ def test_a_killed_training_goes_on_and_then_learns_personas(text_encoder, genera
     arguments = "train", *CLIPS, *TINY, "--steps=1500", "--out=base.npz"
     script = """
 import functools, sys
-from mpxjax.cli import corpus_flags, main
-corpus_flags.Run = functools.partial(corpus_flags.Run, saves_every_s=0)
+from mpxjax.cli import main
+from mpxjax.generator import fitting
+fitting.Run = functools.partial(fitting.Run, saves_every_s=0)
 main.main(sys.argv[1:])
 """
     state = Path("base.training.npz")

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpxjax._errors import InputError
 from mpxjax.cli import capture_flags, progress, reading_flags
@@ -11,11 +12,13 @@ from mpxjax.cli.console import log
 from mpxjax.cli.flags import Flags, flag
 from mpxjax.generator import corpus
 from mpxjax.generator.corpus import Captioned
-from mpxjax.generator.fitting import Run
 from mpxjax.io.descriptions import read_descriptions
 from mpxjax.io.files import user_path
 from mpxjax.jobs.inputs import Entry
 from mpxjax.persona import selection
+
+if TYPE_CHECKING:
+    from mpxjax.generator.fitting import Run
 
 FLAGS = [
     capture_flags.MOTIONS,
@@ -93,8 +96,10 @@ def check_rate(rate: float | None) -> None:
 
 
 @contextlib.contextmanager
-def training(values: Flags, out: Path) -> Iterator[Run]:
+def training(values: Flags, out: Path) -> Iterator["Run"]:
     """With a progress bar, and a state beside `out` that goes once the block has ended well."""
+    from mpxjax.generator.fitting import Run
+
     state = out.with_suffix(".training.npz")
     with progress.bar(values.steps, "steps") as bar:
 

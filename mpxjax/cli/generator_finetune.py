@@ -7,11 +7,8 @@ from mpxjax._errors import InputError
 from mpxjax.cli import corpus_flags, generate
 from mpxjax.cli.console import one_line
 from mpxjax.cli.flags import Flags, flag
-from mpxjax.generator import checkpoint
 from mpxjax.generator.corpus import Corpus
-from mpxjax.generator.finetuning import finetune
 from mpxjax.generator.settings import ADAPTATIONS
-from mpxjax.generator.text import load_text_encoder
 from mpxjax.io.files import user_path
 
 _PATHS = "visual", "text"
@@ -32,6 +29,11 @@ FLAGS = [
 
 
 def run(values: Flags) -> int:
+    # Only now, so that --help loads no JAX.
+    from mpxjax.generator import checkpoint
+    from mpxjax.generator.finetuning import finetune
+    from mpxjax.generator.text import load_text_encoder
+
     if set(values.adapt) - set(_PATHS):
         raise InputError(f"--adapt is {','.join(values.adapt)!r}. Give visual, text or both.")
     if not 0 <= (values.cohesion or 0) < math.inf:

@@ -3,8 +3,6 @@
 from mpxjax._errors import InputError
 from mpxjax.cli.console import log
 from mpxjax.cli.flags import Flags, flag
-from mpxjax.generator import checkpoint
-from mpxjax.generator.mdm import import_mdm
 from mpxjax.io.files import user_path
 from mpxjax.runtime.devices import use_cpu_only
 
@@ -18,6 +16,10 @@ FLAGS = [
 
 
 def run(values: Flags, operands: list[str]) -> int:
+    # Only now, so that --help loads no JAX.
+    from mpxjax.generator import checkpoint
+    from mpxjax.generator.mdm import import_mdm
+
     if len(operands) != 1:
         raise InputError("give one checkpoint: MDM's model*.pt, with its args.json beside it.")
     if not (values.mean and values.std):

@@ -3,14 +3,11 @@
 from mpxjax.cli import corpus_flags, generate, progress
 from mpxjax.cli.console import log
 from mpxjax.cli.flags import Flags, flag
-from mpxjax.generator import checkpoint, measures
-from mpxjax.generator.animation import mean_body
 from mpxjax.generator.settings import GUIDANCES
 from mpxjax.io import ownership
 from mpxjax.io.files import user_path
 from mpxjax.io.tables import write_table
 
-_COLUMNS = ("motions", *measures.COLUMNS)
 FLAGS = [
     generate.GENERATOR,
     generate.GUIDANCE,
@@ -26,7 +23,12 @@ FLAGS = [
 
 
 def run(values: Flags) -> int:
-    out = values.out and ownership.check_table(user_path(values.out), _COLUMNS, is_named=True)
+    # Only now, so that --help loads no JAX.
+    from mpxjax.generator import checkpoint, measures
+    from mpxjax.generator.animation import mean_body
+
+    columns = "motions", *measures.COLUMNS
+    out = values.out and ownership.check_table(user_path(values.out), columns, is_named=True)
     generator = checkpoint.chosen(values.generator)
     clips = corpus_flags.CaptionedClips(values, values.persona)
     seen, held = clips.split(must_hold_out=True)
@@ -50,5 +52,5 @@ def run(values: Flags) -> int:
     for name, scores in rows.items():
         print(f"{name:10}", *(f"{scores[column]:14.3f}" for column in measures.COLUMNS), sep="")
     if out:
-        write_table(out, _COLUMNS, ({"motions": name, **each} for name, each in rows.items()))
+        write_table(out, columns, ({"motions": name, **each} for name, each in rows.items()))
     return int(bool(clips.refusals))

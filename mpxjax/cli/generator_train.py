@@ -5,10 +5,8 @@ import dataclasses
 from mpxjax.cli import corpus_flags, generate
 from mpxjax.cli.console import one_line
 from mpxjax.cli.flags import Flags, flag
-from mpxjax.generator import checkpoint, pretraining
 from mpxjax.generator.corpus import Corpus
-from mpxjax.generator.settings import SIZES
-from mpxjax.generator.text import load_text_encoder
+from mpxjax.generator.settings import BASE_RATE, SIZES
 from mpxjax.io.files import user_path
 
 _SIZES = {
@@ -26,13 +24,17 @@ FLAGS = [
     *(flag(name, int, None, f"{text} Default: that of --size.") for name, text in _SIZES.items()),
     flag("steps", int, 7000, "Of the optimiser.", lower_bound=1),
     flag("batch", int, 64, "Clips in each step.", lower_bound=1, upper_bound=4096),
-    flag("rate", float, pretraining.RATE, "The peak learning rate."),
+    flag("rate", float, BASE_RATE, "The peak learning rate."),
     generate.SEED,
     flag("out", str, "base.npz", "The generator to write."),
 ]
 
 
 def run(values: Flags) -> int:
+    # Only now, so that --help loads no JAX.
+    from mpxjax.generator import checkpoint, pretraining
+    from mpxjax.generator.text import load_text_encoder
+
     changes = {name: getattr(values, name) for name in _SIZES if values[name].present}
     architecture = dataclasses.replace(SIZES[values.size], **changes)
     corpus_flags.check_rate(values.rate)

@@ -12,10 +12,8 @@ from mpxjax.generator.corpus import Corpus
 from mpxjax.generator.denoiser import Denoiser
 from mpxjax.generator.fitting import Run, Weights, fit, muon
 from mpxjax.generator.model import Actions, Generator, Whitening, initial_denoiser
-from mpxjax.generator.settings import Architecture
+from mpxjax.generator.settings import BASE_RATE, Architecture
 from mpxjax.generator.text import load_text_encoder
-
-RATE = 2e-3
 
 _SHRINKAGE = 0.3
 """Of the whitening, as a share of the mean variance of all captions."""
@@ -23,7 +21,9 @@ _TEXT_NOISE = 1.0
 """At most, in whitened units. It stands for the wordings that no caption has."""
 
 
-def pretrain(corpus: Corpus, architecture: Architecture, run: Run, rate: float = RATE) -> Generator:
+def pretrain(
+    corpus: Corpus, architecture: Architecture, run: Run, rate: float = BASE_RATE
+) -> Generator:
     sentences = load_text_encoder(architecture.text_encoder).embed(corpus.texts)
     groups = [sentences[rows] for rows in corpus.texts_by_content()]
     normalisation, whitening = corpus.normalisation(), _whitening(groups)

@@ -9,6 +9,8 @@ MINILM, CLIP = "sentence-transformers/all-MiniLM-L6-v2", "openai/clip-vit-base-p
 TEXT_WIDTHS = {MINILM: 384, CLIP: 512}
 """Of each text encoder's sentences, and of its words."""
 SECONDS_RANGE = 0.5, 60.0
+BASE_RATE = 2e-3
+"""The peak learning rate of the base model."""
 
 
 @dataclasses.dataclass(frozen=True)
