@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, progress, reading_flags
+from mpxjax.cli import capture_flags, persona_flags, progress, reading_flags
 from mpxjax.cli.console import log
 from mpxjax.cli.flags import Flags, flag
 from mpxjax.generator import corpus
@@ -27,7 +27,6 @@ FLAGS = [
     flag("hold_out", list, None, "Contents to keep out of training. Default: the test split."),
     *reading_flags.FLAGS,
 ]
-PERSONA = flag("persona", list, "performer,style", "The labels that name a persona.")
 MIRROR = flag(
     "mirror", bool, True, "Add each clip's mirror image, with left for right in its text."
 )
@@ -37,9 +36,7 @@ class CaptionedClips(capture_flags.Clips):
     """The clips that have a caption, and a persona if `persona_labels` are given."""
 
     def __init__(self, values: Flags, persona_labels: Sequence[str] = ()) -> None:
-        if set(persona_labels) - set(selection.PERSONA_LABELS):
-            given = ",".join(persona_labels)
-            raise InputError(f"--persona is {given!r}. Give performer, style or both.")
+        persona_flags.check_labels(persona_labels)
         super().__init__(values, with_texts=True)
         described = read_descriptions(user_path(values.descriptions)) if values.descriptions else {}
         self._texts = {
@@ -47,7 +44,7 @@ class CaptionedClips(capture_flags.Clips):
             for each in self.entries
         }
         self._persona_labels = persona_labels
-        self._held_contents = [each.strip() for each in values.hold_out or () if each.strip()]
+        self._held_contents = persona_flags.held_contents(values)
         self._keep([each for each in self.entries if self._texts[each.name]], "caption")
         if persona_labels:
             named = [e for e in self.entries if selection.persona_of(e.labels, persona_labels)]

@@ -1,10 +1,9 @@
 """Train a generator's persona adapters on labelled clips."""
 
 import dataclasses
-import math
 
 from mpxjax._errors import InputError
-from mpxjax.cli import corpus_flags, generate
+from mpxjax.cli import corpus_flags, generate, persona_flags
 from mpxjax.cli.console import one_line
 from mpxjax.cli.flags import Flags, flag
 from mpxjax.generator.corpus import Corpus
@@ -15,7 +14,7 @@ _PATHS = "visual", "text"
 FLAGS = [
     generate.GENERATOR,
     *corpus_flags.FLAGS,
-    corpus_flags.PERSONA,
+    persona_flags.PERSONA,
     corpus_flags.MIRROR,
     flag("preset", tuple(ADAPTATIONS), None, "small or paper. Default: the generator's own."),
     flag("adapt", list, ",".join(_PATHS), "The paths to train."),
@@ -36,8 +35,7 @@ def run(values: Flags) -> int:
 
     if set(values.adapt) - set(_PATHS):
         raise InputError(f"--adapt is {','.join(values.adapt)!r}. Give visual, text or both.")
-    if not 0 <= (values.cohesion or 0) < math.inf:
-        raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
+    persona_flags.check_cohesion(values.cohesion)
     corpus_flags.check_rate(values.rate)
     out = checkpoint.check_out(user_path(values.out), bool(values["out"].present))
     base = checkpoint.chosen(values.generator)

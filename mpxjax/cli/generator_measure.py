@@ -1,6 +1,6 @@
 """Measure a generator: FID, R-precision, diversity and persona recognition."""
 
-from mpxjax.cli import corpus_flags, generate, progress
+from mpxjax.cli import corpus_flags, generate, persona_flags, progress
 from mpxjax.cli.console import log
 from mpxjax.cli.flags import Flags, flag
 from mpxjax.generator.settings import GUIDANCES
@@ -12,7 +12,7 @@ FLAGS = [
     generate.GENERATOR,
     generate.GUIDANCE,
     *corpus_flags.FLAGS,
-    corpus_flags.PERSONA,
+    persona_flags.PERSONA,
     flag("trials", int, 256, "Clips to generate.", lower_bound=2, upper_bound=20_000),
     flag("examples", int, 5, "Of the persona, in each trial.", lower_bound=1),
     flag("fusion", bool, True, "Choose among the examples. --nofusion takes their mean."),

@@ -1,13 +1,11 @@
 """Train a persona extractor and recogniser on labelled clips."""
 
-import math
 from collections.abc import Sequence
 
 from mpxjax._errors import InputError
-from mpxjax.cli import capture_flags, progress
+from mpxjax.cli import capture_flags, persona_flags, progress
 from mpxjax.cli.console import log, one_line
 from mpxjax.cli.flags import Flags, flag
-from mpxjax.io import ownership
 from mpxjax.io.files import user_path
 from mpxjax.jobs.inputs import Entry
 from mpxjax.persona import selection
@@ -18,7 +16,7 @@ from mpxjax.runtime.devices import start_runner
 
 FLAGS = [
     *capture_flags.FLAGS,
-    flag("persona", list, ",".join(selection.PERSONA_LABELS), "The labels that name a persona."),
+    persona_flags.PERSONA,
     flag("hold_out", list, None, "Contents to keep out of training. Default: the test split."),
     flag("cohesion", float, 1.0, "The cohesion loss's weight."),
     flag("steps", int, None, "Of 32 pairs. Default: 300, or more for many clips.", lower_bound=1),
@@ -28,23 +26,15 @@ FLAGS = [
 
 
 def run(values: Flags) -> int:
-    if set(values.persona) - set(selection.PERSONA_LABELS):
-        given = ",".join(values.persona)
-        raise InputError(f"--persona is {given!r}. Give performer, style or both.")
-    if not 0 <= values.cohesion < math.inf:
-        raise InputError(f"--cohesion is {values.cohesion}. Give 0 or more.")
+    persona_flags.check_labels(values.persona)
+    persona_flags.check_cohesion(values.cohesion)
     start_runner()
-    from mpxjax.persona.checkpoint import Checkpoint, is_checkpoint
+    from mpxjax.persona.checkpoint import Checkpoint, check_out
     from mpxjax.persona.training import train
 
-    out = ownership.check_writable(user_path(values.out))
-    if out.suffix != ".npz" or (out.exists() and not is_checkpoint(out)):
-        raise InputError(f"{out} cannot be --out. Give a new .npz file, or an earlier checkpoint.")
-    if not values["out"].present:
-        ownership.check_ours(out, is_checkpoint)
+    out = check_out(user_path(values.out), bool(values["out"].present))
     clips = capture_flags.Clips(values)
-    contents = [content.strip() for content in values.hold_out or () if content.strip()]
-    chosen = _for_training(clips.entries, values.persona, contents)
+    chosen = _for_training(clips.entries, values.persona, persona_flags.held_contents(values))
     captures = clips.read(list(chosen.values()), source_frames)
     examples = [
         Example(c.kept, persona_of(c.labels, values.persona), content_of(c.labels))

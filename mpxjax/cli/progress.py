@@ -12,8 +12,10 @@ from mpxjax._errors import Refusal
 from mpxjax.cli.console import log
 from mpxjax.store.manifest import TableRow
 
-_BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
-_BAR += "{postfix}"
+_BAR = (
+    "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, "
+    "{remaining} left{postfix}"
+)
 _FIGURES = {
     "pen_max": "deepest penetration, cm",
     "lean_error": "forward lean off target, deg",

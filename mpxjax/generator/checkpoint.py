@@ -1,6 +1,5 @@
 """A generator as one npz of plain arrays."""
 
-import contextlib
 import dataclasses
 import functools
 import json
@@ -67,23 +66,12 @@ def chosen(path: str | os.PathLike[str] | None) -> Generator:
 
 
 def check_out(path: Path, is_named: bool) -> Path:
-    """Before the work: that it can be written, and replaces nothing but a generator."""
-    if path.suffix != ".npz" or (path.exists() and not _is_generator(path)):
-        raise InputError(f"{path} cannot be --out. Give a new .npz file, or an earlier generator.")
-    if not is_named:
-        ownership.check_ours(path, _is_generator)
-    return ownership.check_writable(path)
+    return ownership.check_network(path, _VERSION_KEY, "generator", is_named)
 
 
 @functools.cache
 def _shipped() -> Generator:
     return load(SHIPPED)
-
-
-def _is_generator(path: Path) -> bool:
-    with contextlib.suppress(InputError), open_npz(path) as file:
-        return _VERSION_KEY in file
-    return False
 
 
 def _generator(file: Npz) -> Generator:

@@ -44,6 +44,22 @@ def check_table(path: Path, columns: Sequence[str], is_named: bool = False) -> P
     return check_writable(path)
 
 
+def check_network(path: Path, key: str, kind: str, is_named: bool) -> Path:
+    """Before the work: that it can be written, and replaces nothing but an npz with that key."""
+
+    def mark(path: Path) -> bool:
+        with contextlib.suppress(InputError), open_npz(path) as file:
+            return key in file
+        return False
+
+    check_writable(path)
+    if path.suffix != ".npz" or (path.exists() and not mark(path)):
+        raise InputError(f"{path} cannot be --out. Give a new .npz file, or an earlier {kind}.")
+    if not is_named:
+        check_ours(path, mark)
+    return path
+
+
 def check_writable(path: Path) -> Path:
     folder = next(folder for folder in path.absolute().parents if folder.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

@@ -1,6 +1,5 @@
 """A trained recogniser as one npz of plain arrays."""
 
-import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from mpxjax._errors import InputError
+from mpxjax.io import ownership
 from mpxjax.io.files import about
 from mpxjax.io.npz import Npz, open_npz, write_npz
 from mpxjax.persona.examples import FEATURES, Whitening
@@ -53,10 +53,8 @@ class Checkpoint:
             return cls(_trained(file), *(file[key].tolist() for key in _TEXTS))
 
 
-def is_checkpoint(path: Path) -> bool:
-    with contextlib.suppress(InputError), open_npz(path) as file:
-        return _VERSION_KEY in file
-    return False
+def check_out(path: Path, is_named: bool) -> Path:
+    return ownership.check_network(path, _VERSION_KEY, "checkpoint", is_named)
 
 
 def _trained(file: Npz) -> Trained:
