@@ -32,7 +32,7 @@ class Scene:
         self.joints[:, :, :3] = UPRIGHT[..., None]
         self.joints[:, :, 3] = (self.rest[:23] @ UPRIGHT.T + [0, 0, 150])[..., None]
         self.joints[WRISTS, :, 3] = FAR[..., None]
-        self.ground = bending.Ground(np.zeros((2, frames)), np.zeros((2, frames)))
+        self.ground = bending.Ground(*np.zeros((3, 2, frames)))
 
     def bent(self, source=None):
         source = self.joints if source is None else source

@@ -13,7 +13,7 @@ from mpxjax.body.anatomy import SKELETON
 from mpxjax.body.bearers import CARRIERS, HANDS, OTHERS, PALM, patches
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.extremes import greatest_with_index
-from mpxjax.energy.footwork import Anchors, eased, holding_shift_cm
+from mpxjax.energy.footwork import Anchors, choosing, eased, holding_shift_cm
 from mpxjax.energy.landmarks import DEG2_PER_RAD2
 from mpxjax.energy.posing import corrected
 from mpxjax.energy.problem import Copy, Problem
@@ -58,11 +58,12 @@ class Holding(Node):
 
 
 def read_bearers(
-    geometry: BodyGeometry, joints: Joints, following: Joints
+    geometry: BodyGeometry, joints: Joints, following: Joints, chosen_in: Joints
 ) -> tuple[Float[Array, "bearer frame"], Points, Points]:
     """A stage: each one's height, the point that grips, and its move until the next frame.
 
-    That is the lowest of the bearer's own block. A thigh that swings must not drag the seat along.
+    That is the lowest of the bearer's own block in the pose `chosen_in`. A thigh that swings must
+    not drag the seat along.
     """
     now, moves = (
         skin_points(geometry, each, _BLOCKS, slice(None)).reshape(-1, 3, joints.shape[-1])
@@ -70,10 +71,12 @@ def read_bearers(
     )
     is_own = patches(geometry)[OTHERS][:, _BLOCKS, :, None]
     pelvis_cm = vectors.origins(joints)[0, 2][None]
-    below = (pelvis_cm - now[:, 2]).reshape(1, len(_BLOCKS), -1, joints.shape[-1])
-    below = jnp.where(is_own, below, -_FAR_CM)
+    below, below_then = (
+        jnp.where(is_own, (pelvis_cm - z).reshape(1, len(_BLOCKS), -1, z.shape[-1]), -_FAR_CM)
+        for z in (now[:, 2], skin_points(geometry, chosen_in, _BLOCKS, slice(2, 3)))
+    )
     own_block = _BLOCKS[None] == SKELETON.joint_blocks[CARRIERS[OTHERS], None]
-    gripping = jnp.where(own_block[:, :, None, None], below, -_FAR_CM)
+    gripping = jnp.where(own_block[:, :, None, None], below_then, -_FAR_CM)
     _, lowest = greatest_with_index(gripping.reshape(len(below), len(now), -1), 1)
     heights = pelvis_cm - below.max((1, 2))
     return heights, jnp.take_along_axis(now, lowest, 0), jnp.take_along_axis(moves, lowest, 0)
@@ -88,8 +91,8 @@ def places_and_shift_cm(
     gives: bool = False,
 ) -> tuple[Points, Points]:
     """The gripping points, and the least shift that holds each bearer still at its level."""
-    following = joints[..., problem.timeline.shifted(1)]
-    lowest, places, moves = tiler.map_frames(read_bearers, problem.geometry, joints, following)
+    others = joints[..., problem.timeline.shifted(1)], joints[..., choosing(problem.timeline)]
+    lowest, places, moves = tiler.map_frames(read_bearers, problem.geometry, joints, *others)
     heights = lowest - rests.levels_cm - SAG_CM
     given = rests.grip, moves[:, :2], rests.weighs, heights, anchors, gives
     return places, holding_shift_cm(problem.timeline, *given)

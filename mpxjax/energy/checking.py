@@ -135,7 +135,7 @@ def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> 
     below_cm = (SAG_CM - found.lowest_cm.min(0)).clip(min=0.0)
     slips = [(found.slips_cm, feet.grip)]
     if (rests := targets["bearing"].rests).grip.any():
-        heights, _, moves = tiler.map_frames(read_bearers, geometry, *joints)
+        heights, _, moves = tiler.map_frames(read_bearers, geometry, *joints, joints[0])
         below_cm = np.maximum(below_cm, (rests.levels_cm[:, frames] - heights).max(0))
         slips.append((np.hypot(moves[:, 0], moves[:, 1]), rests.grip))
     size, pace = _size(geometry), float(timeline.rate) / timeline.lag
@@ -145,6 +145,12 @@ def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> 
     ]
     lost = found.contacts - found.kept
     return ByFrame(size * found.depth_cm, size * below_cm, soles_cm, slips, found.contacts, lost)
+
+
+def buried_frames(copy: Copy, pose: Pose, depth_cm: float) -> Float[np.ndarray, "frame"]:
+    """One in each frame in which a limb is deeper than that."""
+    frames = np.arange(copy.problem.timeline.frames)
+    return (measure_frames(copy, pose, frames).depth_cm > depth_cm) * copy.problem.timeline.mask
 
 
 def _size(geometry: BodyGeometry) -> float:

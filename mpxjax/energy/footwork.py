@@ -80,7 +80,7 @@ def find_footwork(source: Source) -> Footwork:
     speed = xp.nan_to_num(xp.minimum(*speeds), posinf=0.0)
     still = xp.maximum(ramp(lowest, *_HEIGHT_CM), is_raised) * ramp(speed, *_SPEED_CM_PER_FRAME)
     grip = xp.maximum(still, planted) * timeline.mask[None]
-    return Footwork(grip, _held(timeline, points), 0 * grip, is_unlike=xp.asarray(False))
+    return Footwork(grip, points[:, choosing(timeline)], 0 * grip, is_unlike=xp.asarray(False))
 
 
 def on_own_soles(problem: Problem, joints: Joints, footwork: Footwork, tiler: Tiler) -> Footwork:
@@ -89,15 +89,18 @@ def on_own_soles(problem: Problem, joints: Joints, footwork: Footwork, tiler: Ti
     def stillest() -> Values:
         timeline = problem.timeline
         both = joints, joints[..., timeline.shifted(timeline.lag)], timeline.rate / timeline.lag
-        return _held(timeline, tiler.map_frames(stillest_points, problem.geometry, *both)[2])
+        return tiler.map_frames(stillest_points, problem.geometry, *both)[2][:, choosing(timeline)]
 
     return footwork.replace(points=only_if(footwork.is_unlike, stillest, footwork.points))
 
 
-def _held(timeline: Timeline, points: Int[Values, "foot frame"]) -> Int[Values, "foot frame"]:
-    """A point holds for 1/30 s. Passed on in every frame of a fast capture, a grip would creep."""
+def choosing(timeline: Timeline) -> Int[Values, "frame"]:
+    """The frame in which each one's gripping points are chosen.
+
+    A point holds for 1/30 s. Passed on in every frame of a fast capture, a grip would creep.
+    """
     frames = timeline.shifted(0)
-    return points[:, frames - (frames - timeline.first) % timeline.lag]
+    return frames - (frames - timeline.first) % timeline.lag
 
 
 def read_feet(

@@ -27,7 +27,7 @@ _SHORTEST_LEVER = 0.3
 _FADE_FRAMES, _GRIP_STIFFNESS = 6.0, 1e7
 _SLIGHT_RAD, _TOUCH_STIFFNESS = 0.025, 3000.0
 _HEAVY_TO_LIGHT_BMI = (32.0, 25.0)
-_MOST_PRESSED_CM = 1.0
+_MOST_PRESSED_CM = 0.3
 """Or twice that in a touch that lasts. The descent takes out the rest by turning the thighs."""
 _APART_TO_TOUCHING_CM = (4.0, 1.0)
 """Of reach."""

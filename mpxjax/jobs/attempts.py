@@ -11,12 +11,12 @@ from jaxtyping import Float
 from mpxjax.body.anatomy import FIRST_FINGER
 from mpxjax.body.body import Body
 from mpxjax.body.geometry import CM_PER_M
-from mpxjax.energy.checking import check
+from mpxjax.energy.checking import buried_frames, check
 from mpxjax.energy.joints import joint_positions
 from mpxjax.energy.preparation import prepare, study
 from mpxjax.energy.presets import TERMS, terms_named
 from mpxjax.energy.problem import Copy, Pose, Problem, Source
-from mpxjax.energy.strictness import strict
+from mpxjax.energy.strictness import strict, without_touches
 from mpxjax.energy.term import ResidualTerm
 from mpxjax.energy.tiles import Constant, Tiler
 from mpxjax.energy.user_terms import Extras, Term
@@ -32,7 +32,7 @@ from mpxjax.solve.optimise import SOLVERS, Descent, solve
 
 _RETRY_MARGIN_CM = 0.7
 """A penalty leaves a little of what it pushes against, so a retry aims inside the allowance."""
-_PIN_HOLDS_CM, _DEEPER_CM = 1.0, 2.0
+_PIN_HOLDS_CM, _DEEPER_CM, _BURIED_CM = 1.0, 2.0, 3.0
 
 _log = logging.getLogger(__name__)
 
@@ -55,17 +55,28 @@ def retargeted(source: Source, body: Body, method: Method) -> Result:
     def solved(problem: Problem, extras: Extras) -> Pose:
         return solve(problem, weights, schedule, tiler, extras).pose
 
+    # A touch can draw a hand between belly and thigh, from where no descent finds the way out.
+    may_let_go = weights.get("touch") and weights.get("clearance") and not copy.is_unlike
+    passed: list[tuple[Result, Pose]] = []
     for _ in range(2):
         pose = room.avoided(solved, problem, extras) if room else solved(problem, extras)
         result = result_of(copy, pose, body) if np.isfinite(pose.joints).all() else None
+        is_buried = may_let_go and result and result.quality["skin_depth_cm"] > _BURIED_CM
         if result and _passes(result, copy, method):
-            if method.preset == "refined":
-                result.rotations[:, FIRST_FINGER:] = fingers(pose)
-            _warn_of_missed_pins(result, np.asarray(joint_positions(problem, pose)), method)
-            return room.noted(result, pose) if room else result
+            passed.append((result, pose))
+            if not is_buried:
+                break
+        if is_buried:
+            problem = without_touches(problem, buried_frames(copy, pose, _DEEPER_CM))
         stricter = Constant(problem.targets["penetration"].value - _RETRY_MARGIN_CM)
         problem = problem.replace(targets={**problem.targets, "penetration": stricter})
         schedule = schedule.gentler()
+    if passed:
+        result, pose = min(passed, key=lambda each: each[0].quality["skin_depth_cm"])
+        if method.preset == "refined":
+            result.rotations[:, FIRST_FINGER:] = fingers(pose)
+        _warn_of_missed_pins(result, np.asarray(joint_positions(problem, pose)), method)
+        return room.noted(result, pose) if room else result
     if method.terms:
         _log.warning(
             "%s on %s is the geometric copy, and keeps none of your terms: they gave no finite "

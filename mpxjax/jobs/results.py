@@ -45,7 +45,7 @@ def fingers_for(copy: Copy, body: Body, pose: Pose) -> Fingers:
     """Relaxed, and bent clear of what is in their way."""
     clip, before, after = copy.source.clip, copy.source.pose.joints, pose.joints
     levels_cm, rests = copy.placement.levels_cm[HANDS], copy.placement.rests[HANDS]
-    ground = Ground(np.asarray(levels_cm), np.asarray(rests * clip.bearing.presses.T))
+    ground = Ground(*map(np.asarray, (levels_cm, rests * clip.bearing.presses.T, rests)))
     return bent_fingers(clip, np.asarray(before), on_host(body), np.asarray(after), ground)
 
 

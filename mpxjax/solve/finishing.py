@@ -8,6 +8,7 @@ from mpxjax.energy.posing import corrected
 from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.tiles import Tiler
 from mpxjax.geometry.arrays import Values, namespace
+from mpxjax.motion.copy import shifted
 from mpxjax.solve import steadying
 from mpxjax.solve.settling import settle
 
@@ -43,7 +44,12 @@ def grounded(problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], til
     pose = settled(steadied(pose, 2))
     if "floor" in weights:
         pose = repeated(lifted, pose, 2, steadying.is_near_floor(problem, pose))
-    return steadied(pose, 1)
+    pose = steadied(pose, 1)
+    if {"floor", "footing"} <= weights.keys():
+        rise_cm = strength["floor"] * steadying.last_lift_cm(problem, pose, tiler)
+        offset_cm = pose.root_offset_cm + rise_cm
+        pose = pose.replace(joints=shifted(pose.joints, rise_cm), root_offset_cm=offset_cm)
+    return pose
 
 
 def moved(problem: Problem, turns_rad: Values, offset: Values, tiler: Tiler) -> Pose:

@@ -15,6 +15,7 @@ from mpxjax.energy.problem import Pose, Problem
 from mpxjax.energy.skin import lowest_of_halves
 from mpxjax.energy.terms.manner import joint_stiffness
 from mpxjax.energy.tiles import Tiler
+from mpxjax.energy.timeline import Timeline
 from mpxjax.geometry import rotations, vectors
 from mpxjax.geometry.arrays import Values, namespace, product, relu
 from mpxjax.geometry.linear import inverse_cholesky
@@ -26,7 +27,7 @@ _NEAR_FLOOR = 0.4
 """Of the hips' height. While every joint above the ankles is higher, no skin but feet is down."""
 _ROOT_LEVER_CM, _DAMPING_CM = 25.0, 3.0
 """A shift of the pelvis costs as a turn of a limb does that moves a point so far out."""
-_SPREAD_KNOTS = 1
+_SPREAD_KNOTS, _SOLE_GIVE_CM = 1, 0.2
 
 
 def is_near_floor(problem: Problem, pose: Pose) -> Values:
@@ -40,11 +41,28 @@ def is_near_floor(problem: Problem, pose: Pose) -> Values:
 
 def lift_cm(problem: Problem, pose: Pose, tiler: Tiler) -> Float[Values, "3 frame"]:
     """The smooth rise of the pelvis that takes all skin but the feet's out of the floor."""
-    timeline, skeleton = problem.timeline, problem.geometry.skeleton
+    skeleton = problem.geometry.skeleton
     others = np.setdiff1d(range(len(skeleton.blocks)), skeleton.blocks_named("foot"))
     lowest_cm = tiler.map_frames(lowest_of_halves, problem.geometry, pose.joints)[others]
-    xp, dips_cm = namespace(lowest_cm), relu(SAG_CM - lowest_cm.min((0, 1)))
-    reach = _SPREAD_KNOTS * timeline.knot_frames
+    return _rise_over_cm(problem.timeline, relu(SAG_CM - lowest_cm.min((0, 1))))
+
+
+def last_lift_cm(problem: Problem, pose: Pose, tiler: Tiler) -> Float[Values, "3 frame"]:
+    """The rise that takes out what the other passes leave, such as the foot of a straight leg.
+
+    No pass follows it. Hands are left out, since their fingers have yet to bend.
+    """
+    skeleton, feet = problem.geometry.skeleton, problem.targets["footing"].footwork
+    lowest_cm = tiler.map_frames(lowest_of_halves, problem.geometry, pose.joints).min(1)
+    xp, others = namespace(lowest_cm), skeleton.blocks_named("foot", "hand")
+    others = np.setdiff1d(range(len(skeleton.blocks)), others)
+    soles_cm = lowest_cm[skeleton.blocks_named("foot")] - feet.grip.round() * feet.levels_cm
+    heights_cm = xp.minimum(soles_cm.min(0) + _SOLE_GIVE_CM, lowest_cm[others].min(0))
+    return _rise_over_cm(problem.timeline, relu(-heights_cm)) * problem.timeline.mask[None]
+
+
+def _rise_over_cm(timeline: Timeline, dips_cm: Float[Values, "frame"]) -> Float[Values, "3 frame"]:
+    xp, reach = namespace(dips_cm), _SPREAD_KNOTS * timeline.knot_frames
     around = xp.stack([timeline.shifted(step) for step in range(-reach, reach + 1)])
     # A mean of maxima over the same window is nowhere less than the dip.
     window = xp.asarray(np.hanning(2 * reach + 3)[1:-1, None] / (reach + 1), dtype=dips_cm.dtype)

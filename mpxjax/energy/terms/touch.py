@@ -30,7 +30,7 @@ _NO_TOUCH_CM = 1e4
 _MOST_SLIP_CM = 10.0
 _MOST_MOVE = 0.6
 """Of the limb's span."""
-_STRICTER, _YIELD_CM = 6.0, 3.0
+_STRICTER, _YIELD_CM = 9.0, 1.5
 
 
 class Touches(Node):

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from mpxjax.body.body import Body
 from mpxjax.motion.clip import Clip
 from mpxjax.motion.fingers.balls import A_HAND, JOINTS, hands_of
-from mpxjax.motion.fingers.curls import EASES_FELT, choose_curls
+from mpxjax.motion.fingers.curls import EASES_FELT, choose_curls, held_still
 from mpxjax.motion.fingers.surroundings import Curls, Fingers, Joints, Surroundings
 
 _RATE_HZ, _EASE_S = 30.0, 0.1
@@ -23,6 +23,8 @@ class Ground:
     height_cm: Float[np.ndarray, "side frame"]
     bearing: Float[np.ndarray, "side frame"]
     """How far the hand bears weight on it, from zero to one."""
+    resting: Float[np.ndarray, "side frame"]
+    """One while it must not slide on it."""
 
 
 def bent_fingers(
@@ -50,7 +52,8 @@ def bent_fingers(
         piece = curls_at(keys[first : start + _KEYS_AT_ONCE + margin])
         pieces.append(piece[start - first :][:_KEYS_AT_ONCE])
 
-    curls = np.array([np.interp(real, keys, each) for each in np.concatenate(pieces).T])
+    chosen = held_still(np.concatenate(pieces), ground.resting[:, keys] > 0, ease)
+    curls = np.array([np.interp(real, keys, each) for each in chosen.T])
     finger, frame = np.nonzero(curls)
     at = real[frame], finger
     fingers[at] = hands.curled(finger, fingers[at], curls[finger, frame])

@@ -135,6 +135,17 @@ def choose_curls(
     return curls
 
 
+def held_still(curls: Curls, rests: Bool[np.ndarray, "side frame"], ease: int) -> Curls:
+    """A finger that curls while its hand rests would slide. It keeps the most open of its curls."""
+    edges, held = np.diff(rests.astype(int), prepend=0, append=0), curls.copy()
+    for (side, start), (_, end) in zip(np.argwhere(edges > 0), np.argwhere(edges < 0), strict=True):
+        own, first = slice(side * A_HAND, (side + 1) * A_HAND), max(start - 2 * ease, 0)
+        frames = np.arange(first, min(end + 2 * ease, len(curls)))
+        shares = _mean_within(((frames >= start - ease) & (frames < end + ease)) * 1.0, ease)
+        held[frames, own] += shares[:, None] * (curls[start:end, own].min(0) - held[frames, own])
+    return held
+
+
 def _gaps_as_wanted_and_before(
     about: Surroundings, source: Surroundings | None, rows: Meetings
 ) -> list[Float[np.ndarray, "row finger 1 ball"]]:

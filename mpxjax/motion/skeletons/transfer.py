@@ -6,17 +6,16 @@ import numpy as np
 from jaxtyping import Float
 
 from mpxjax.body import anatomy
-from mpxjax.body.anatomy import SIDES
 from mpxjax.body.body import Body
 from mpxjax.body.model import RestJoints
 from mpxjax.motion.kinematics import RootPath, Rotations, to_vectors
 from mpxjax.motion.rest_pose import limbs_of
 from mpxjax.motion.skeletons import axes
+from mpxjax.motion.skeletons.aiming import Limbs
 from mpxjax.motion.skeletons.axes import Direction
 from mpxjax.motion.skeletons.calibration import Calibration
-from mpxjax.motion.skeletons.limbs import ARM, LEG
 from mpxjax.motion.skeletons.rig import Matrices, Rig, RigPose, Vectors
-from mpxjax.motion.skeletons.roles import Roles, both, limb_of, spine_of
+from mpxjax.motion.skeletons.roles import Roles, both, spine_of
 from smplx_jax import JOINT_NAMES, PARENTS
 
 Played = tuple[Rotations, RootPath, RootPath]
@@ -29,9 +28,6 @@ _SAME_REST_POSE_DEG = 9.0
 # Where the middles of SMPL-X's lower two spine bones are, from the hips (0) to the shoulders (1).
 _SPINE_HEIGHTS = {"spine1": 0.5, "spine2": 0.68}
 _CHEST_BELOW = 0.88
-# SMPL-X's hip joints are closer together than anatomical ones, so parallel legs would put its feet
-# too near each other. Each leg may turn this far towards the rig's ankle.
-_LEG_AIM_DEG = 3.0
 
 
 def smplx_roles(rig: Rig, rest_joints: RestJoints) -> Roles | None:
@@ -69,7 +65,7 @@ def transfer(rig: Rig, roles: Roles, body: Body, metres: float, up: Direction | 
     fits, (spine, middles) = calibration.fits(), _spine(rig, roles)
     spine_fits = [calibration.trunk_fit(node) for node in spine]
     from_pelvis = rest_joints - rest_joints[anatomy.PELVIS]
-    our_bones = limbs_of(rest_joints)
+    bones = anatomy.bones(rest_joints)
 
     def orient(pose: RigPose) -> Oriented:
         world = {name: pose.orientations[node] @ fit for name, (node, fit) in fits.items()}
@@ -84,19 +80,7 @@ def transfer(rig: Rig, roles: Roles, body: Body, metres: float, up: Direction | 
 
         hips = metres * pose.middle(both(roles, "hip"))
         pelvis = hips - world["pelvis"] @ from_pelvis[anatomy.HIPS].mean(0)
-        for side, hip in zip(SIDES, anatomy.HIPS, strict=True):
-            for parts in (ARM, LEG):
-                nodes, names = limb_of(roles, side, parts), [f"{side}_{part}" for part in parts]
-                # Stretchy bones and bending twist joints leave a small error in a fixed fit.
-                for i in (0, 1):
-                    ours = world[names[i]] @ our_bones[names[i + 1]]
-                    world[names[i]] = (
-                        axes.swing(ours, pose.bone(*nodes[i : i + 2])) @ world[names[i]]
-                    )
-            leg = sum(world[names[i]] @ our_bones[names[i + 1]] for i in (0, 1))
-            wanted = metres * pose.positions[nodes[2]] - pelvis - world["pelvis"] @ from_pelvis[hip]
-            aim = axes.swing(np.asarray(leg), wanted, _LEG_AIM_DEG)
-            world |= {name: aim @ world[name] for name in names[:2]}
+        Limbs(world, bones, pose, roles, metres).aim()
         return world, pelvis
 
     return _played(rig, roles, metres, orient)
