@@ -13,6 +13,7 @@ from unittest import mock
 
 import numpy as np
 from scipy import stats
+from scorecard import WORST
 from scoring import score_all, targets_table
 from takes import TAKES, load_take
 
@@ -33,8 +34,10 @@ JUDGES = {
     "jitter_ratio": "jitter_ratio",
 }
 """The judge's name for each figure. It finds a pair faulty by the limits of the verdict."""
-FEWEST_CONTACTS = 10
-"""A share of fewer is too coarse to rank."""
+FEWEST_CONTACTS = 30
+"""A second's worth. A share of fewer is too coarse to rank."""
+TIED_BELOW = {name: WORST[JUDGES[name]] for name in ("floor_depth_cm", "slide_cm")}
+"""Most pairs are under these targets, and within a millimetre of one another. They count as equal."""
 
 
 def share_of_time(pairs: list[tuple[mpxjax.Clip, mpxjax.Body]]) -> float:
@@ -57,7 +60,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--motions", required=True, type=Path)
     parser.add_argument("--half", default="held out", choices=list(TAKES))
-    parser.add_argument("--stride", default=3, type=int, help="As for `mpxjax evaluate`.")
     options = parser.parse_args()
     takes = [take for kind in TAKES[options.half].values() for take in kind]
     clips = [load_take(options.motions, take) for take in takes]
@@ -68,7 +70,7 @@ def main() -> int:
         results += mpxjax.retarget_all([clip], bodies)
         for turn, name in enumerate(SWITCHED_OFF, start=index):
             results.append(mpxjax.retarget(clip, bodies[turn % len(bodies)], weights={name: 0}))
-    rows = score_all({"solved": results}, options.stride, with_copy=False)["solved"]
+    rows = score_all({"solved": results}, stride=1, with_copy=False)["solved"]
 
     table, ours = [], [result.quality or result.copy_quality for result in results]
     judged = [{name: row.scores[its] for name, its in JUDGES.items()} for row in rows]
@@ -76,10 +78,13 @@ def main() -> int:
         if row.scores["contacts"] < FEWEST_CONTACTS:
             each["contacts_kept"] = np.nan
     for name in JUDGES:
-        both = ([each[name] for each in side] for side in (ours, judged))
-        table.append(
-            (f"`{name}`: rank correlation", stats.spearmanr(*both, nan_policy="omit")[0], 0.8)
+        both = np.array([[each[name] for each in side] for side in (ours, judged)])
+        untied, tied = (
+            stats.spearmanr(*both.clip(min=least), nan_policy="omit")[0]
+            for least in (0.0, TIED_BELOW.get(name, 0.0))
         )
+        aside = f" ({untied:.2f} with no ties)" * (name in TIED_BELOW)
+        table.append((f"`{name}`: rank correlation{aside}", tied, 0.8))
     is_faulty, is_marked = (np.array([verdict(f) != OK for f in side]) for side in (judged, ours))
     pairs = [(clip, body) for clip in clips for body in bodies]
     table += [

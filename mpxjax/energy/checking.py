@@ -16,23 +16,28 @@ from mpxjax.body.model import REST_UP
 from mpxjax.energy.bearing import SAG_CM, read_bearers
 from mpxjax.energy.overlap import Probes
 from mpxjax.energy.problem import Copy, Pose
-from mpxjax.energy.skin import lowest_of_halves, reach_cm, skin_points
+from mpxjax.energy.skin import reach_cm, skin_points
 from mpxjax.energy.terms.footing import footing
 from mpxjax.energy.terms.touch import touch
 from mpxjax.geometry import fields, vectors
-from mpxjax.geometry.arrays import Values, materialise, relu
+from mpxjax.geometry.arrays import Values, gathered_rows, materialise, ramp, relu
 from mpxjax.motion.copy import Joints
 from mpxjax.motion.verdict import severities
 
 CHECKED_TERMS = (footing, touch)
 """Those whose targets the figures need."""
 
-FIRM_GRIP = 0.9
+FIRM_GRIP = 0.99
 
 _STRIDE = 2
 """Of the frames at 30 Hz."""
-_RANKING_POINTS, _KEPT_PROBES, _KEPT_TOUCHES, _TOUCHING_POINTS = 8, 6, 10, 32
-_TOUCH_CM, _SAME_PLACE_CM, _SOLE_CM, _ANY_DEPTH_CM = 2.0, 10.0, 1.0, 100.0
+_RANKING_POINTS, _KEPT_PROBES, _KEPT_TOUCHES = 8, 8, 10
+_SOLE_CM, _ANY_DEPTH_CM = 1.5, 100.0
+_TOUCH_CM, _DOUBT_CM = 2.0, 0.5
+"""A gap is known no better, so one so near the limit counts in part."""
+_SAME_PLACE_CM, _GAP_FOR_STRAYING = 6.0, 0.15
+_FINGERS_LIFT = 0.7
+"""How far a point of a finger can rise, for each centimetre from the knuckles."""
 _SOLES_SAG_CM = 0.1
 _FEWEST_CONTACTS = 5
 """In the frames that are checked. A brush or two in passing is not worth a verdict."""
@@ -61,10 +66,19 @@ def check_frames(
     is_down = heights <= heights.min(1, keepdims=True) + _SOLE_CM
     return Checked(
         _depth_cm(geometry, joints),
-        lowest_of_halves(geometry, joints).min(1),
+        _lowest_cm(geometry, joints),
         jnp.sqrt(jnp.where(is_down, x**2 + y**2, np.inf).min(1)),
         *_contacts(geometry, joints, cells, is_touching),
     )
+
+
+def _lowest_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "block frame"]:
+    """Fingers are flat here, and will bend out of the floor."""
+    skeleton, along = geometry.skeleton, jnp.abs(geometry.skin.points_cm[..., 0])
+    is_hand = np.isin(range(len(skeleton.blocks)), skeleton.blocks_named("hand"))
+    lift_cm = _FINGERS_LIFT * relu(along - along.max(1, keepdims=True) / 2)
+    heights = skin_points(geometry, joints, slice(None), slice(2, 3))[:, :, 0]
+    return materialise(heights + jnp.where(is_hand[:, None], lift_cm, 0.0)[..., None]).min(1)
 
 
 def _depth_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "frame"]:
@@ -93,16 +107,19 @@ def _depth_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "frame"]:
 def _contacts(
     geometry: BodyGeometry, joints: Joints, cells: Array, is_touching: Array
 ) -> tuple[Float[Array, "frame"], Float[Array, "frame"]]:
-    """How many there are, and in how many the limb's nearest point is near the old place."""
+    """How many there are, and in how many the limb still touches near the old place."""
     _, chosen = jax.lax.top_k(is_touching.sum(1), _KEPT_TOUCHES)
     solids, grids = jnp.asarray(geometry.skeleton.touch_probes)[chosen], geometry.fields_cm
-    probes = Probes(geometry, joints, solids, on_skin=True)
-    obstacles, points_cm = probes.solids[:, 1], probes.points_cm[:, :_TOUCHING_POINTS]
+    probes, obstacles = Probes(geometry, joints, solids, on_skin=True), solids[:, 1]
     corner, spacing = (each[obstacles, None, :, None] for each in (grids.corners, grids.spacings))
-    places = materialise(probes.places_cm(points_cm[..., None]))
-    is_near = vectors.norm(places - corner - cells[chosen] * spacing) < _SAME_PLACE_CM
-    is_kept = (is_near & (probes.distance_cm(places) < _TOUCH_CM)).any(1)
-    return is_touching[chosen].sum(0), jnp.where(is_kept, is_touching[chosen], 0.0).sum(0)
+    # Knees and elbows do much of the touching, and their skin does not move rigidly.
+    world = skin_points(geometry, joints, solids[:, 0], slice(None), QUERY_POINTS, gathered_rows)
+    frames = gathered_rows(joints, probes.carriers[1])[:, None]
+    places = materialise(vectors.unrotate(frames, world - vectors.origins(frames)))
+    astray_cm = relu(vectors.norm(places - corner - cells[chosen] * spacing) - _SAME_PLACE_CM)
+    gaps_cm = (probes.distance_cm(places) + _GAP_FOR_STRAYING * astray_cm).min(1)
+    kept = ramp(gaps_cm, _TOUCH_CM + _DOUBT_CM, _TOUCH_CM - _DOUBT_CM)
+    return is_touching[chosen].sum(0), (kept * is_touching[chosen]).sum(0)
 
 
 class ByFrame(NamedTuple):
@@ -136,6 +153,8 @@ def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> 
     slips = [(found.slips_cm, feet.grip)]
     if (rests := targets["bearing"].rests).grip.any():
         heights, _, moves = tiler.map_frames(read_bearers, geometry, *joints, joints[0])
+        hands = geometry.skeleton.blocks_named("hand")
+        heights[: len(hands)] = found.lowest_cm[hands]
         below_cm = np.maximum(below_cm, (rests.levels_cm[:, frames] - heights).max(0))
         slips.append((np.hypot(moves[:, 0], moves[:, 1]), rests.grip))
     size, pace = _size(geometry), float(timeline.rate) / timeline.lag

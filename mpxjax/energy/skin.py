@@ -28,7 +28,7 @@ def reach_cm(gap_cm: Values) -> Values:
 def skin_points(
     geometry: BodyGeometry,
     joints: Joints,
-    blocks: np.ndarray | slice,
+    blocks: Values | slice,
     axes: slice,
     count: int | None = None,
     take: Take = rows,
