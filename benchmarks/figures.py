@@ -37,7 +37,7 @@ JUDGES = {
 FEWEST_CONTACTS = 30
 """A second's worth. A share of fewer is too coarse to rank."""
 TIED_BELOW = {name: WORST[JUDGES[name]] for name in ("floor_depth_cm", "slide_cm")}
-"""Most pairs are under these targets, and within a millimetre of one another. They count as equal."""
+"""Most pairs are under these targets, within a millimetre of one another, and count as equal."""
 
 
 def share_of_time(pairs: list[tuple[mpxjax.Clip, mpxjax.Body]]) -> float:

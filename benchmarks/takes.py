@@ -1,6 +1,6 @@
 """The clips and bodies of the scorecard. Paths are below the folder of sample motions.
 
-Weights were chosen on `tuning` and `second`. `held out` was scored only once that was done.
+Weights were chosen on `tuning`, `second` and `third`. `held out` was scored only after that.
 Characters were tuned on `tuning` alone. A take with two conversions is listed once.
 """
 
@@ -81,7 +81,7 @@ TAKES = {
             "performers/sfu_0012/0012_JumpAndRoll001.bvh",
         ),
     },
-    "held out": {
+    "third": {
         "locomotion": (
             *_cmu("29_01 49_01 49_04"),
             "smpl/video_walk_level4_filter_amass.npz",
@@ -93,6 +93,12 @@ TAKES = {
         "dance and gesture": _cmu("05_07 14_24 14_37 29_03 49_12 135_07"),
         "floor work": _cmu("29_17 29_24 49_06"),
         "on supports": _cmu("14_22 14_27 14_29 14_31 14_34"),
+    },
+    "held out": {
+        "locomotion": _cmu("05_01 08_04 09_12 16_17 35_13 39_08 49_05 127_15"),
+        "dance and gesture": _cmu("02_08 05_04 14_25 29_08 49_14 135_09"),
+        "floor work": _cmu("29_16 49_07 127_24"),
+        "on supports": _cmu("14_23 14_32 14_35"),
     },
 }
 

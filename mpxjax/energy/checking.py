@@ -166,12 +166,6 @@ def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> 
     return ByFrame(size * found.depth_cm, size * below_cm, soles_cm, slips, found.contacts, lost)
 
 
-def buried_frames(copy: Copy, pose: Pose, depth_cm: float) -> Float[np.ndarray, "frame"]:
-    """One in each frame in which a limb is deeper than that."""
-    frames = np.arange(copy.problem.timeline.frames)
-    return (measure_frames(copy, pose, frames).depth_cm > depth_cm) * copy.problem.timeline.mask
-
-
 def _size(geometry: BodyGeometry) -> float:
     return _JUDGED_HEIGHT_M / float(geometry.measures.height_m) if geometry.is_character else 1.0
 

@@ -24,7 +24,6 @@ _CREASE = 0.54
 _CREASE_SLOPE = 2.0
 _ANY_DEPTH_CM, _STEERED_STILLNESS = 50.0, 8.0
 _SLACK_CM, _MORE_STRAY_CM = 0.3, 2.0
-_LET_GO_CM = 60.0
 _WRIST_STIFFNESS, _FREE_REACH_CM = 70.0, (12.0, 40.0)
 """Those are the reaches of a hand that is 5 and 12 cm from the body in the source."""
 
@@ -47,14 +46,6 @@ def strict(problem: Problem, weights: Weights, tiler: Tiler, is_steered: bool = 
         )
         problem = problem.replace(targets=problem.targets | {"steadiness": lively})
     return _with_flesh_parted(problem, weights, tiler) if "clearance" in weights else problem
-
-
-def without_touches(problem: Problem, when: Float[Values, "frame"]) -> Problem:
-    """The arms let go of the body in and around the frames that are marked with a one."""
-    touches, is_arm = problem.targets["touch"], ~problem.geometry.skeleton.is_between_legs
-    further_cm = _LET_GO_CM * is_arm[:, None, None] * eased(problem.timeline, when[None])[None]
-    touches = touches.replace(reach_cm=touches.reach_cm + further_cm)
-    return problem.replace(targets=problem.targets | {"touch": touches})
 
 
 def _with_looser_touches(problem: Problem) -> Problem:

@@ -1,4 +1,4 @@
-"""One pair's result: a solve, a gentler one if that fails, and then the copy."""
+"""One pair's result: a solve, a gentler one if that fails or buries a limb, and then the copy."""
 
 import functools
 import logging
@@ -11,15 +11,16 @@ from jaxtyping import Float
 from mpxjax.body.anatomy import FIRST_FINGER
 from mpxjax.body.body import Body
 from mpxjax.body.geometry import CM_PER_M
-from mpxjax.energy.checking import buried_frames, check
+from mpxjax.energy.checking import check
 from mpxjax.energy.joints import joint_positions
 from mpxjax.energy.preparation import prepare, study
 from mpxjax.energy.presets import TERMS, terms_named
 from mpxjax.energy.problem import Copy, Pose, Problem, Source
-from mpxjax.energy.strictness import strict, without_touches
+from mpxjax.energy.strictness import strict
 from mpxjax.energy.term import ResidualTerm
 from mpxjax.energy.tiles import Constant, Tiler
 from mpxjax.energy.user_terms import Extras, Term
+from mpxjax.geometry import rotations
 from mpxjax.geometry.arrays import on_host
 from mpxjax.jobs.method import Method
 from mpxjax.jobs.results import RESULT_TERMS, copy_as_result, fingers_for, result_of
@@ -28,11 +29,12 @@ from mpxjax.motion.clip import Clip
 from mpxjax.motion.pins import Pin
 from mpxjax.motion.result import Result, is_own_body
 from mpxjax.motion.skating import without_skating
+from mpxjax.solve.extraction import BURIED_CM, extracted
 from mpxjax.solve.optimise import SOLVERS, Descent, solve
 
 _RETRY_MARGIN_CM = 0.7
 """A penalty leaves a little of what it pushes against, so a retry aims inside the allowance."""
-_PIN_HOLDS_CM, _DEEPER_CM, _BURIED_CM = 1.0, 2.0, 3.0
+_PIN_HOLDS_CM, _DEEPER_CM = 1.0, 2.0
 
 _log = logging.getLogger(__name__)
 
@@ -53,21 +55,25 @@ def retargeted(source: Source, body: Body, method: Method) -> Result:
     room = method.scene and Obstacles.of(method.scene, copy, body, method.scenery, fingers)
 
     def solved(problem: Problem, extras: Extras) -> Pose:
-        return solve(problem, weights, schedule, tiler, extras).pose
+        pose, start = solve(problem, weights, schedule, tiler, extras).pose, copy.problem.rotations
+        if problem.rotations is start:
+            return pose
+        turns_rad = rotations.between(start, pose.rotations) * problem.timeline.mask
+        return pose.replace(corrections_rad=turns_rad)
 
-    # A touch can draw a hand between belly and thigh, from where no descent finds the way out.
-    may_let_go = weights.get("touch") and weights.get("clearance") and not copy.is_unlike
+    is_our_own = not (method.terms or copy.is_unlike)
+    may_extract = is_our_own and "touch" in weights and weights.get("clearance")
     passed: list[tuple[Result, Pose]] = []
     for _ in range(2):
         pose = room.avoided(solved, problem, extras) if room else solved(problem, extras)
         result = result_of(copy, pose, body) if np.isfinite(pose.joints).all() else None
-        is_buried = may_let_go and result and result.quality["skin_depth_cm"] > _BURIED_CM
+        is_buried = may_extract and result and result.quality["skin_depth_cm"] > BURIED_CM
         if result and _passes(result, copy, method):
             passed.append((result, pose))
             if not is_buried:
                 break
         if is_buried:
-            problem = without_touches(problem, buried_frames(copy, pose, _DEEPER_CM))
+            problem = extracted(problem, copy, pose)
         stricter = Constant(problem.targets["penetration"].value - _RETRY_MARGIN_CM)
         problem = problem.replace(targets={**problem.targets, "penetration": stricter})
         schedule = schedule.gentler()

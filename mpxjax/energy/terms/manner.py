@@ -49,7 +49,9 @@ def joint_stiffness(
     skeleton: Skeleton, by_kind: Mapping[str, tuple[float, float, float]] = _STIFFNESS
 ) -> Float[np.ndarray, "joint 3"]:
     kinds = [name.split("_")[-1] for name in skeleton.joints]
-    return np.array([by_kind.get(k) or by_kind.get(k.rstrip("123"), (1, 1, 1)) for k in kinds], float)
+    return np.array(
+        [by_kind.get(k) or by_kind.get(k.rstrip("123"), (1, 1, 1)) for k in kinds], float
+    )
 
 
 def _prepare(copy: Copy, _: None) -> Wrists:
