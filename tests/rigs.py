@@ -31,12 +31,19 @@ class Joint:
     is_end: bool = False
 
 
-def skeleton(clip, *, spine=3, twists=False, toes=True, fingers=False, tail=False):
-    """Joints in the order of their parents, with SMPL-X's names and axes."""
+def skeleton(clip, *, spine=3, twists=False, toes=True, fingers=False, tail=False, wider=0.0):
+    """Joints in the order of their parents, with SMPL-X's names and axes.
+
+    Each limb starts `wider` metres further out.
+    """
     world, positions = reference.forward_kinematics(
         clip.body.rest_joints, clip.rotations, clip.root
     )
     joints = {}
+    for carrier, left_limb in ((0, [1, 4, 7, 10]), (9, [16, 18, 20])):
+        outwards = wider * world[:, carrier, None, :, 0]
+        positions[:, left_limb] += outwards
+        positions[:, np.add(left_limb, 1)] -= outwards
 
     def add(name, parent, like, position, is_end=False):
         joints[name] = Joint(name, parent, world[:, like], position, is_end)

@@ -111,6 +111,16 @@ def test_a_motion_comes_back_from_any_skeleton(kind, seed, walk, run, model, tmp
         assert axes.degrees_between(bones(joints, knuckles), bones(true_joints, knuckles)).max() < 1
 
 
+@pytest.mark.parametrize("wider", [0.0, 0.02, -0.02])
+def test_limbs_are_as_far_apart_as_those_of_a_wider_rig(wider, walk, tmp_path):
+    rigs.write(tmp_path / "a.bvh", walk, wider=wider)
+    ours, narrow = (posed(clip)[1] for clip in (mpxjax.load_clip(tmp_path / "a.bvh"), walk))
+    leftwards = posed(walk)[0][:, 0, :, 0]
+    for left in (4, 18, 20):
+        apart = [((at[:, left] - at[:, left + 1]) * leftwards).sum(1) for at in (ours, narrow)]
+        assert np.subtract(*apart).mean() == pytest.approx(2 * max(wider, 0), abs=0.012)
+
+
 @pytest.mark.parametrize("frames", [1, 2, 3, 4])
 @pytest.mark.parametrize("kind", ["plain", "not body-shaped"])
 def test_the_shortest_clips_are_understood(frames, kind, run, tmp_path):

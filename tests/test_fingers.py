@@ -179,6 +179,18 @@ def test_fingers_move_smoothly_stay_clear_and_are_alike_at_any_rate(walk):
     assert min(fast.skin(fingers[at], frame=at)[:, 2].min() for at in range(1, 241, 3)) > -0.2
 
 
+def test_the_fingers_of_a_resting_hand_keep_still_and_clear(walk):
+    scene = Scene(walk, 60)
+    scene.lower(0.3)
+    scene.joints[20, 2, 3] += 1.5 + 1.5 * np.sin(np.arange(60) / 4)
+    assert np.degrees(np.ptp(scene.bent()[15:45, :15], axis=0)).max() > 5
+    scene.ground.resting[0, 15:45] = 1.0
+    fingers = scene.bent()
+    assert np.ptp(fingers[15:45, :15], axis=0).max() < 1e-6
+    assert np.degrees(np.abs(np.diff(fingers, 2, axis=0))).max() < 4
+    assert min(scene.skin(fingers[at], frame=at)[:, 2].min() for at in range(60)) > -0.2
+
+
 def test_a_long_clip_has_no_seams(walk, monkeypatch):
     scene = patting(walk, 30)
     whole = scene.bent()

@@ -96,3 +96,20 @@ def test_legs_that_stand_together_stay_together(body):
 def test_still_legs_do_not_tremble_in_a_bow(body):
     result = solved(take("bvh/bandai_namco/dataset-1_bow_normal_001.bvh"), body)
     assert scores(result, 60)[1]["jitter_ratio"] < 1.9
+
+
+@needs_shared
+def test_a_hand_that_is_buried_in_the_source_comes_out_on_one_side():
+    copy, after = scores(solved(take("performers/cmu_131/131_01.bvh"), LARGE), 3)
+    assert copy["deepest_cm"] > 12 and after["deepest_cm"] < 3
+
+
+@needs_shared
+def test_hands_do_not_slide_on_a_ladder():
+    assert scores(solved(take("14_33"), LARGE), 60)[1]["slide_cm"] < 0.01
+
+
+@needs_shared
+def test_the_foot_of_a_straight_leg_stays_out_of_the_floor():
+    result = solved(take("performers/sfu_0018/0018_Catwalk001.bvh"), LARGE)
+    assert scores(result, 60)[1]["floor_cm"] < 0.4

@@ -23,7 +23,7 @@ _CREASE = 0.54
 """Of a thigh's skin, from the knee. Above this it folds into the trunk at the hip."""
 _CREASE_SLOPE = 2.0
 _ANY_DEPTH_CM, _STEERED_STILLNESS = 50.0, 8.0
-_SLACK_CM, _MORE_STRAY_CM = 0.3, 2.0
+_HELD_CM, _LATER_RELEASE_CM, _MORE_STRAY_CM = 0.9, 2.0, 2.0
 _WRIST_STIFFNESS, _FREE_REACH_CM = 70.0, (12.0, 40.0)
 """Those are the reaches of a hand that is 5 and 12 cm from the body in the source."""
 
@@ -36,7 +36,7 @@ def strict(problem: Problem, weights: Weights, tiler: Tiler, is_steered: bool = 
     )
     problem = problem.replace(strictness=1 - is_lenient)
     if "touch" in weights:
-        problem = _with_looser_touches(problem)
+        problem = _with_more_touches(problem)
     if {"manner", "touch", "footing"} <= weights.keys() and not is_steered:
         problem = _with_free_hands_held(problem)
     if "steadiness" in weights and is_steered:  # A still body must be free to do as it is told.
@@ -48,11 +48,12 @@ def strict(problem: Problem, weights: Weights, tiler: Tiler, is_steered: bool = 
     return _with_flesh_parted(problem, weights, tiler) if "clearance" in weights else problem
 
 
-def _with_looser_touches(problem: Problem) -> Problem:
-    """A firmer hold leaves less over, so it may aim further out."""
+def _with_more_touches(problem: Problem) -> Problem:
+    """Sparse points overstate a gap, so what nearly touches is held too. All may stray further."""
     touches = problem.targets["touch"]
+    reach_cm = (touches.reach_cm - _LATER_RELEASE_CM).clip(min=_HELD_CM)
     touches = touches.replace(
-        reach_cm=touches.reach_cm + problem.strictness * _SLACK_CM,
+        reach_cm=touches.reach_cm + problem.strictness * (reach_cm - touches.reach_cm),
         radius_cm=touches.radius_cm + problem.strictness * _MORE_STRAY_CM,
     )
     return problem.replace(targets=problem.targets | {"touch": touches})
