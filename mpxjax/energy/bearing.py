@@ -71,9 +71,10 @@ def read_bearers(
     )
     is_own = patches(geometry)[OTHERS][:, _BLOCKS, :, None]
     pelvis_cm = vectors.origins(joints)[0, 2][None]
+    then_cm = skin_points(geometry, chosen_in, _BLOCKS, slice(2, 3)).reshape(len(now), -1)
     below, below_then = (
         jnp.where(is_own, (pelvis_cm - z).reshape(1, len(_BLOCKS), -1, z.shape[-1]), -_FAR_CM)
-        for z in (now[:, 2], skin_points(geometry, chosen_in, _BLOCKS, slice(2, 3)))
+        for z in (now[:, 2], then_cm)
     )
     own_block = _BLOCKS[None] == SKELETON.joint_blocks[CARRIERS[OTHERS], None]
     gripping = jnp.where(own_block[:, :, None, None], below_then, -_FAR_CM)

@@ -41,11 +41,12 @@ class Limbs:
         middle = self.metres * self.pose.middle(both(self.roles, "hip"))
         for side, sign in zip(SIDES, (1, -1), strict=True):
             hip, knee, ankle = (f"{side}_{part}" for part in LEG)
-            thigh, _ = self._parallel(side, LEG)
-            thigh = self._turn(hip, knee, thigh + sign * for_knee)
-            # The ankle's own place keeps a planted foot still.
-            place = self.metres * self.pose.positions[self.roles[ankle]]
-            self._turn(knee, ankle, place - middle - sign * hips - thigh)
+            thigh, shank = self._parallel(side, LEG)
+            # The ankle's own place keeps a planted foot still, whatever the lengths of the bones.
+            leg = self.metres * self.pose.positions[self.roles[ankle]] - middle - sign * hips
+            swing = axes.swing(thigh + shank + sign * for_knee, leg)
+            wanted = np.einsum("tab,tb->ta", swing, thigh + sign * for_knee)
+            self._turn(knee, ankle, leg - self._turn(hip, knee, wanted))
 
             shoulder, elbow, wrist = (f"{side}_{part}" for part in ARM)
             upper, lower = self._parallel(side, ARM)
