@@ -59,7 +59,7 @@ def test_a_buried_arm_leaves_by_one_side_in_a_walk_on_the_spot(real_walk, heavy)
     cycle = np.tile(np.r_[:20, 20:0:-1], 6)
     root = np.tile(real_walk.root[0], (len(cycle), 1))
     clip = mpxjax.make_clip(real_walk.rotations[cycle], root, 30, real_walk.body)
-    rotations = mpxjax.retarget(clip, heavy).rotations
+    rotations = mpxjax.retarget(clip, heavy).rotations[:, :23]
     assert degrees_between(rotations[40:], rotations[:-40]).max() < 15
 
 

@@ -5,7 +5,7 @@ they are, since its flesh often cannot be parted.
 """
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mpxjax.body.bearers import BEARERS, OTHERS
 from mpxjax.body.geometry import QUERY_POINTS, BodyGeometry
@@ -18,7 +18,7 @@ from mpxjax.energy.terms.clearance import Allowances
 from mpxjax.energy.tiles import Constant, Tiler
 from mpxjax.geometry.arrays import Values, namespace, ramp, relu
 
-_GIVE_CM = 0.1
+_GIVE_CM, _SOFT_RUNS = 0.1, 3
 _CREASE = 0.54
 """Of a thigh's skin, from the knee. Above this it folds into the trunk at the hip."""
 _CREASE_SLOPE = 2.0
@@ -46,6 +46,15 @@ def strict(problem: Problem, weights: Weights, tiler: Tiler, is_steered: bool = 
         )
         problem = problem.replace(targets=problem.targets | {"steadiness": lively})
     return _with_flesh_parted(problem, weights, tiler) if "clearance" in weights else problem
+
+
+def eased_in(problem: Problem, runs: Int[Values, ""]) -> dict[str, Float[Values, ""]]:
+    """The share of its weight that a term has after so many runs, if not all.
+
+    At full stiffness from the start, `clearance` would throw a buried limb out on any side.
+    """
+    doublings = (runs - _SOFT_RUNS).clip(max=0).astype(problem.strictness.dtype)
+    return {"clearance": problem.if_strict(2.0**doublings)}
 
 
 def _with_more_touches(problem: Problem) -> Problem:

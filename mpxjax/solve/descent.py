@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from mpxjax._pytree import Node
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.presets import TERMS
+from mpxjax.energy.strictness import eased_in
 from mpxjax.energy.term import sums
 from mpxjax.geometry.arrays import Values, materialise, product
 from mpxjax.solve.linearisation import Corrections, Linearisation
@@ -86,11 +87,12 @@ def descend(
     problem, basis = tile.problem, tile.basis()
     last_run = jnp.minimum(state.runs + most_runs, schedule.runs)
     terms = TERMS | {term.name: term for term in tile.extra_terms}
-    weighted = {terms[name]: weight for name, weight in weights.items()}
 
     def run(carry: tuple[State, Sums]) -> tuple[State, Sums]:
         before, _ = carry
         with jax.named_scope("linearise"):
+            shares = eased_in(problem, before.runs)
+            weighted = {terms[name]: shares.get(name, 1.0) * w for name, w in weights.items()}
             local = Linearisation(problem, weighted, sample(basis, before.controls))
         after = schedule.run(tile, local, before).replace(runs=before.runs + 1)
         values, found = local.values(sample(basis, after.controls - before.controls)), {}

@@ -15,7 +15,7 @@ _CLEAR_CM = 0.3
 _CLEAR_OF_CORNERS_CM = 0.3
 """More for a character, whose edges a distance field rounds off."""
 FLESH_CM = 2.0
-_STRICTER = 12.0
+_STRICTER = 24.0
 
 
 class Allowances(Node):
