@@ -1,5 +1,6 @@
 import json
 import re
+import tarfile
 
 import bvhio
 import numpy as np
@@ -116,9 +117,18 @@ def test_limbs_are_as_far_apart_as_those_of_a_wider_rig(wider, walk, tmp_path):
     rigs.write(tmp_path / "a.bvh", walk, wider=wider)
     ours, narrow = (posed(clip)[1] for clip in (mpxjax.load_clip(tmp_path / "a.bvh"), walk))
     leftwards = posed(walk)[0][:, 0, :, 0]
-    for left in (4, 18, 20):
+    for left in (4, 18, 20) if wider >= 0 else (18, 20):  # Feet go to the rig's, however narrow.
         apart = [((at[:, left] - at[:, left + 1]) * leftwards).sum(1) for at in (ours, narrow)]
         assert np.subtract(*apart).mean() == pytest.approx(2 * max(wider, 0), abs=0.012)
+
+
+@needs_shared
+@pytest.mark.parametrize("trial", ["14_21", "16_17", "39_08"])
+def test_a_hand_joint_that_only_twists_is_not_the_wrist(trial, model, tmp_path):
+    with tarfile.open(SHARED / "motions/sets/cmu_performers.tar.xz") as archive:
+        archive.extract(f"cmu_performers/{trial}.bvh", tmp_path, filter="data")
+    found = understood(tmp_path / f"cmu_performers/{trial}.bvh", model).joint_map
+    assert (found["left_wrist"], found["right_wrist"]) == ("LeftFingerBase", "RightFingerBase")
 
 
 @pytest.mark.parametrize("frames", [1, 2, 3, 4])

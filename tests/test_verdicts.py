@@ -92,3 +92,14 @@ def test_a_folder_gives_back_the_figures_and_the_verdict_of_its_rows(small_out, 
         if row["verdict"]:
             assert result.quality["skin_depth_cm"] == float(row["skin_depth_cm"])
             assert result.quality["worst_frame"] == int(row["worst_frame"])
+
+
+def test_flat_fingers_in_the_floor_are_as_deep_as_the_judge_finds(walk):
+    standing = postures.standing(walk.body, 8)
+    rotations = standing.rotations.copy()
+    rotations[:, [joint("left_shoulder"), joint("right_shoulder")], 2] = [1.5, -1.5]
+    rotations[:, 0] = [-np.pi / 2, 0, 0]  # A handstand on straight fingers.
+    reference, root = judge.study(standing, 99), standing.root
+    judged = judge.score(reference, walk.body, rotations, root, root)["floor_cm"]
+    assert judged > 5
+    assert checked(standing, rotations).quality["floor_depth_cm"] == pytest.approx(judged, abs=1)

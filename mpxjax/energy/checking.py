@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mpxjax.body.anatomy import BODY_JOINTS
+from mpxjax.body.anatomy import BODY_JOINTS, FIRST_FINGER
 from mpxjax.body.geometry import QUERY_POINTS, BodyGeometry
 from mpxjax.body.model import REST_UP
 from mpxjax.energy.bearing import SAG_CM, read_bearers
@@ -47,6 +47,8 @@ _LEAST_JITTER_CM, _JUDGED_HEIGHT_M = 0.01, 1.75
 class Checked(NamedTuple):
     depth_cm: Float[Values, "frame"]
     lowest_cm: Float[Values, "block frame"]
+    bent_hands_cm: Float[Values, "hand frame"]
+    """How low the hands are once their fingers have bent out of the floor."""
     slips_cm: Float[Values, "foot frame"]
     contacts: Float[Values, "frame"]
     kept: Float[Values, "frame"]
@@ -66,19 +68,20 @@ def check_frames(
     is_down = heights <= heights.min(1, keepdims=True) + _SOLE_CM
     return Checked(
         _depth_cm(geometry, joints),
-        _lowest_cm(geometry, joints),
+        *_lowest_cm(geometry, joints),
         jnp.sqrt(jnp.where(is_down, x**2 + y**2, np.inf).min(1)),
         *_contacts(geometry, joints, cells, is_touching),
     )
 
 
-def _lowest_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "block frame"]:
-    """Fingers are flat here, and will bend out of the floor."""
-    skeleton, along = geometry.skeleton, jnp.abs(geometry.skin.points_cm[..., 0])
-    is_hand = np.isin(range(len(skeleton.blocks)), skeleton.blocks_named("hand"))
+def _lowest_cm(
+    geometry: BodyGeometry, joints: Joints
+) -> tuple[Float[Array, "block frame"], Float[Array, "hand frame"]]:
+    hands = geometry.skeleton.blocks_named("hand")
+    along = jnp.abs(geometry.skin.points_cm[hands, :, 0])
     lift_cm = _FINGERS_LIFT * relu(along - along.max(1, keepdims=True) / 2)
-    heights = skin_points(geometry, joints, slice(None), slice(2, 3))[:, :, 0]
-    return materialise(heights + jnp.where(is_hand[:, None], lift_cm, 0.0)[..., None]).min(1)
+    heights = materialise(skin_points(geometry, joints, slice(None), slice(2, 3))[:, :, 0])
+    return heights.min(1), (heights[hands] + lift_cm[..., None]).min(1)
 
 
 def _depth_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "frame"]:
@@ -136,8 +139,10 @@ class ByFrame(NamedTuple):
     lost: Float[np.ndarray, "frame"]
 
 
-def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> ByFrame:
-    """On the host."""
+def measure_frames(
+    copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"], fingers_bend: bool = False
+) -> ByFrame:
+    """On the host. Fingers are flat unless they are said to bend, or the source's do."""
     problem, tiler = copy.problem, copy.source.tiler
     geometry, timeline, targets = problem.geometry, problem.timeline, problem.targets
     following, touches = timeline.shifted(timeline.lag)[frames], targets["touch"]
@@ -146,6 +151,9 @@ def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> 
     given = touches.cells[..., frames], is_touching.astype(float)
     found = tiler.map_frames(check_frames, geometry, *joints, *given)
 
+    hands = geometry.skeleton.blocks_named("hand")
+    if fingers_bend or np.any(copy.source.clip.rotations[:, FIRST_FINGER:]):
+        found.lowest_cm[hands] = found.bent_hands_cm
     feet, soles = targets["footing"].footwork, geometry.skeleton.blocks_named("foot")
     soles_cm = found.lowest_cm[soles]
     found.lowest_cm[soles] += SAG_CM - _SOLES_SAG_CM - feet.levels_cm[:, frames]
@@ -153,7 +161,6 @@ def measure_frames(copy: Copy, pose: Pose, frames: Int[np.ndarray, "frame"]) -> 
     slips = [(found.slips_cm, feet.grip)]
     if (rests := targets["bearing"].rests).grip.any():
         heights, _, moves = tiler.map_frames(read_bearers, geometry, *joints, joints[0])
-        hands = geometry.skeleton.blocks_named("hand")
         heights[: len(hands)] = found.lowest_cm[hands]
         below_cm = np.maximum(below_cm, (rests.levels_cm[:, frames] - heights).max(0))
         slips.append((np.hypot(moves[:, 0], moves[:, 1]), rests.grip))
@@ -170,11 +177,11 @@ def _size(geometry: BodyGeometry) -> float:
     return _JUDGED_HEIGHT_M / float(geometry.measures.height_m) if geometry.is_character else 1.0
 
 
-def check(copy: Copy, pose: Pose) -> dict[str, float]:
+def check(copy: Copy, pose: Pose, fingers_bend: bool = False) -> dict[str, float]:
     """The figures of `verdict.FIGURES`, and the frame in which the gravest of them peaks."""
     timeline = copy.problem.timeline
     judged = np.flatnonzero(timeline.mask)[:: timeline.lag]
-    found = measure_frames(copy, pose, frames := judged[::_STRIDE])
+    found = measure_frames(copy, pose, frames := judged[::_STRIDE], fingers_bend)
     figures = {
         "skin_depth_cm": found.depth_cm.max(),
         "floor_depth_cm": found.below_cm.max(),

@@ -23,7 +23,7 @@ _CREASE = 0.54
 """Of a thigh's skin, from the knee. Above this it folds into the trunk at the hip."""
 _CREASE_SLOPE = 2.0
 _ANY_DEPTH_CM, _STEERED_STILLNESS = 50.0, 8.0
-_HELD_CM, _LATER_RELEASE_CM, _MORE_STRAY_CM = 0.9, 2.0, 2.0
+_LEAST_REACH_CM, _LATER_RELEASE_CM, _MORE_STRAY_CM = 0.9, 2.0, 2.0
 _WRIST_STIFFNESS, _FREE_REACH_CM = 70.0, (12.0, 40.0)
 """Those are the reaches of a hand that is 5 and 12 cm from the body in the source."""
 
@@ -49,7 +49,7 @@ def strict(problem: Problem, weights: Weights, tiler: Tiler, is_steered: bool = 
 
 
 def eased_in(problem: Problem, runs: Int[Values, ""]) -> dict[str, Float[Values, ""]]:
-    """The share of its weight that a term has after so many runs, if not all.
+    """The share of its weight after so many runs, of each term that does not start with all of it.
 
     At full stiffness from the start, `clearance` would throw a buried limb out on any side.
     """
@@ -60,7 +60,7 @@ def eased_in(problem: Problem, runs: Int[Values, ""]) -> dict[str, Float[Values,
 def _with_more_touches(problem: Problem) -> Problem:
     """Sparse points overstate a gap, so what nearly touches is held too. All may stray further."""
     touches = problem.targets["touch"]
-    reach_cm = (touches.reach_cm - _LATER_RELEASE_CM).clip(min=_HELD_CM)
+    reach_cm = (touches.reach_cm - _LATER_RELEASE_CM).clip(min=_LEAST_REACH_CM)
     touches = touches.replace(
         reach_cm=touches.reach_cm + problem.strictness * (reach_cm - touches.reach_cm),
         radius_cm=touches.radius_cm + problem.strictness * _MORE_STRAY_CM,

@@ -29,6 +29,7 @@ from mpxjax.motion.clip import Clip
 from mpxjax.motion.pins import Pin
 from mpxjax.motion.result import Result, is_own_body
 from mpxjax.motion.skating import without_skating
+from mpxjax.motion.verdict import severities
 from mpxjax.solve.extraction import BURIED_CM, extracted
 from mpxjax.solve.optimise import SOLVERS, Descent, solve
 
@@ -58,15 +59,18 @@ def retargeted(source: Source, body: Body, method: Method) -> Result:
         pose, start = solve(problem, weights, schedule, tiler, extras).pose, copy.problem.rotations
         if problem.rotations is start:
             return pose
+        # The second attempt starts elsewhere, but a result's corrections are to the copy.
         turns_rad = rotations.between(start, pose.rotations) * problem.timeline.mask
         return pose.replace(corrections_rad=turns_rad)
 
     is_our_own = not (method.terms or copy.is_unlike)
     may_extract = is_our_own and "touch" in weights and weights.get("clearance")
+    fingers_bend = method.preset == "refined"
     passed: list[tuple[Result, Pose]] = []
     for _ in range(2):
         pose = room.avoided(solved, problem, extras) if room else solved(problem, extras)
-        result = result_of(copy, pose, body) if np.isfinite(pose.joints).all() else None
+        is_finite = np.isfinite(pose.joints).all()
+        result = result_of(copy, pose, body, fingers_bend) if is_finite else None
         is_buried = may_extract and result and result.quality["skin_depth_cm"] > BURIED_CM
         if result and _passes(result, copy, method):
             passed.append((result, pose))
@@ -78,8 +82,8 @@ def retargeted(source: Source, body: Body, method: Method) -> Result:
         problem = problem.replace(targets={**problem.targets, "penetration": stricter})
         schedule = schedule.gentler()
     if passed:
-        result, pose = min(passed, key=lambda each: each[0].quality["skin_depth_cm"])
-        if method.preset == "refined":
+        result, pose = min(passed, key=lambda each: max(severities(each[0].quality).values()))
+        if fingers_bend:
             result.rotations[:, FIRST_FINGER:] = fingers(pose)
         _warn_of_missed_pins(result, np.asarray(joint_positions(problem, pose)), method)
         return room.noted(result, pose) if room else result

@@ -26,10 +26,10 @@ def published_figures(copy: Copy, pose: Pose) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items()}
 
 
-def result_of(copy: Copy, pose: Pose, body: Body) -> Result:
+def result_of(copy: Copy, pose: Pose, body: Body, fingers_bend: bool = False) -> Result:
     """With the source's fingers, and whatever its figures."""
     after, before = published_figures(copy, pose), published_figures(copy, copy.pose)
-    after |= check(copy, pose)
+    after |= check(copy, pose, fingers_bend)
     motion = _motion(copy, pose)
     return Result(
         copy.source.clip, body, "optimised", *motion, after, before, unreached=copy.unreached

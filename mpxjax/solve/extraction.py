@@ -1,13 +1,13 @@
 """A new start for a descent that has left an arm in the trunk.
 
 A deeply buried hand has several ways out. If two tiles take different ones, it passes through the
-body between them. So the arm is swung out beforehand, and where it was caught it gives up the
-touches that would draw it in again.
+body between them. So the arm is swung out beforehand, and in the frames that were too deep both
+arms give up the touches that would draw them in again.
 """
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from mpxjax.body.geometry import BodyGeometry
 from mpxjax.energy.checking import measure_frames
@@ -15,7 +15,7 @@ from mpxjax.energy.footwork import eased
 from mpxjax.energy.overlap import Probes
 from mpxjax.energy.problem import Copy, Pose, Problem
 from mpxjax.geometry import rotations, vectors
-from mpxjax.geometry.arrays import relu, rows
+from mpxjax.geometry.arrays import Values, relu, rows
 from mpxjax.geometry.linear import solve_chain
 from mpxjax.motion.copy import Joints
 
@@ -36,7 +36,7 @@ def extracted(problem: Problem, copy: Copy, failed: Pose) -> Problem:
     return problem.replace(rotations=_swung_out(copy), targets=problem.targets | {"touch": touches})
 
 
-def swings(geometry: BodyGeometry, joints: Joints) -> Float[Array, "side 3 frame"]:
+def swings(geometry: BodyGeometry, joints: Joints) -> Float[Values, "side 3 frame"]:
     """A stage: the turn of each shoulder, in its own axes, that takes its arm out of the trunk."""
     skeleton = geometry.skeleton
     movers = np.concatenate([skeleton.blocks_named(name) for name in ("forearm", "hand")])

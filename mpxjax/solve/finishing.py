@@ -46,7 +46,9 @@ def grounded(problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], til
         pose = repeated(lifted, pose, 2, steadying.is_near_floor(problem, pose))
     pose = steadied(pose, 1)
     if {"floor", "footing"} <= weights.keys():
-        rise_cm = strength["floor"] * steadying.last_lift_cm(problem, pose, tiler)
+        rise_cm = (
+            steadying.last_lift_cm(problem, pose, tiler) * strength["floor"] * strength["footing"]
+        )
         offset_cm = pose.root_offset_cm + rise_cm
         pose = pose.replace(joints=shifted(pose.joints, rise_cm), root_offset_cm=offset_cm)
     return pose

@@ -38,7 +38,7 @@ class Linearisation:
     """On one tile, at some corrections."""
 
     def __init__(
-        self, problem: Problem, weights: Mapping[ResidualTerm, Array], at: Corrections
+        self, problem: Problem, weights: Mapping[ResidualTerm, Values], at: Corrections
     ) -> None:
         self.problem, self.weights = problem, weights
         offset = offset_cm(problem, at)

@@ -19,7 +19,7 @@ from mpxjax.geometry.vectors import cross, dot, origins, unrotate
 from mpxjax.motion.copy import Joints
 
 # A straight leg cannot lengthen. It gives way in height, where a millimetre does not show.
-_GIVE_OF_LEG = (0.002, 0.002, 0.1)
+_GIVE_OF_LEG = (0.002, 0.002, 0.08)
 
 Turns = Float[Values, "joint 3 frame"]
 

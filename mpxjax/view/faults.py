@@ -38,10 +38,10 @@ class Faults:
     """Over its support."""
 
     @classmethod
-    def of(cls, copy: Copy, pose: Pose) -> Self:
+    def of(cls, copy: Copy, pose: Pose, fingers_bend: bool) -> Self:
         """`copy` has the targets of `CHECKED_TERMS`. A character is scaled to a person's height."""
         problem, real = copy.problem, np.asarray(copy.problem.timeline.mask)
-        found = measure_frames(copy, pose, np.arange(len(real)))
+        found = measure_frames(copy, pose, np.arange(len(real)), fingers_bend)
         feet, (slips_cm, holds) = problem.targets["footing"].footwork, found.slips_cm[0]
         is_standing, levels_cm = np.asarray(feet.grip) > FIRM_GRIP, np.asarray(feet.levels_cm)
         points_cm = copy.source.tiler.map_frames(_depths_cm, problem.geometry, pose.joints)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
-from mpxjax.body.anatomy import PELVIS
+from mpxjax.body.anatomy import FIRST_FINGER, PELVIS
 from mpxjax.body.body import Body
 from mpxjax.body.geometry import CM_PER_M, QUERY_POINTS
 from mpxjax.energy.checking import CHECKED_TERMS
@@ -158,7 +158,7 @@ def figures(results: Sequence[Result]) -> list[Figure]:
             centre_of_mass=(centre_of_mass(problem, centres_cm).T / CM_PER_M + origin_m)[:, :2],
             base_radius=float(support_radius_cm(body.geometry)) / CM_PER_M,
             imbalance_cm=np.asarray(imbalance_cm(problem, centres_cm, corners_cm)),
-            faults=Faults.of(copy, pose),
+            faults=Faults.of(copy, pose, bool(rotations[:, FIRST_FINGER:].any())),
             surroundings=Surroundings(
                 on_body(supports, clip, body, scenery),
                 near if scene and of.scene and of.scene.digest == scene.digest else None,

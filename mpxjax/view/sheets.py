@@ -87,9 +87,8 @@ def _note(figure: Figure, frame: int) -> tuple[str, Ink]:
     if figure.faults.is_sunk(frame):
         return f"{figure.faults.floor_depth_cm[frame]:.1f} cm below floor", _ORANGE_INK
     depth_cm = figure.faults.skin_depth_cm[frame]
-    return f"{depth_cm:.1f} cm in body", _RED_INK if depth_cm > LIMITS[
-        "skin_depth_cm"
-    ] else _FAINT_INK
+    is_deep = depth_cm > LIMITS["skin_depth_cm"]
+    return f"{depth_cm:.1f} cm in body", _RED_INK if is_deep else _FAINT_INK
 
 
 def write_sheet(path: Path, page: Page, frames: Sequence[int]) -> None:

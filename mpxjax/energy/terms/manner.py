@@ -29,11 +29,11 @@ _ROOT_STIFFNESS = 2.0
 # The lowest joint of the spine leans the trunk for the least turn.
 _STRICTER = {
     **dict.fromkeys(("spine1", "knee"), (8, 8, 8)),
-    **dict.fromkeys(("spine2", "spine3"), (32, 32, 32)),
+    **dict.fromkeys(("spine2", "spine3"), (16, 16, 16)),
     "pelvis": (30, 8, 8),
     **dict.fromkeys(("collar", "wrist"), (6, 6, 6)),
     **dict.fromkeys(("hip", "elbow"), (3, 3, 3)),
-    **dict.fromkeys(("ankle", "neck"), (4, 4, 4)),
+    "ankle": (4, 4, 4),
     "shoulder": (3, 1.5, 1.5),
 }
 _WRIST_PLAY_CM = 2.0

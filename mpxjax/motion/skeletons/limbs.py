@@ -27,7 +27,7 @@ _LEFT_NAME = re.compile(r"(?i:left)|(?<![A-Za-z])[Ll](?![a-z])")
 
 _MIRROR_TOLERANCE = 0.12
 _MOST_LIMB_JOINTS = 24
-_NAME_BONUS = 0.3
+_NAME_BONUS, _STRAIGHT_RAD = 0.3, 0.01
 # Typical proportions, which decide between readings that the motion and the names leave open.
 _LEG_OF_ITS_CHAIN, _ARM_OF_LEG, _LOWER_OF_UPPER = 0.78, 0.63, 0.95
 _ARM_OF_ITS_CHAIN = 0.6
@@ -125,7 +125,14 @@ def _limb(rig: Rig, top: int, names: tuple[str, ...], typical_length: float) -> 
         )
 
     first, middle, last = min(itertools.combinations(range(len(chain)), 3), key=cost)
+    last += bends[last] < _STRAIGHT_RAD and _forks_further_on(rig, chain[last])
     return chain[first], chain[middle], chain[last]
+
+
+def _forks_further_on(rig: Rig, node: int) -> bool:
+    """CMU's joint called the hand only twists the forearm. Its thumb and palm share the wrist."""
+    bones = rig.bones[[child for child in rig.children[node] if not rig.nodes[child].is_end]]
+    return len(bones) > 1 and np.ptp(bones, axis=0).max() < 0.01 * np.linalg.norm(bones[0])
 
 
 def _first_is_left(rig: Rig, legs: list[Limb]) -> bool:
