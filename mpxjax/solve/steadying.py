@@ -32,11 +32,11 @@ _SPREAD_KNOTS, _SOLE_GIVE_CM = 1, 0.2
 
 def is_near_floor(problem: Problem, pose: Pose) -> Values:
     skeleton = problem.geometry.skeleton
-    above_feet = np.setdiff1d(range(len(skeleton.joints)), [*map(skeleton.both, ("ankle", "foot"))])
-    return (
-        pose.places_cm[above_feet, 2].min()
-        < _NEAR_FLOOR * CM_PER_M * problem.geometry.measures.hip_height_m
-    )
+    shares = np.full((len(skeleton.joints), 1), _NEAR_FLOOR)
+    shares[skeleton.both("knee")] /= 2  # A runner's come that low, and have little flesh.
+    shares[np.ravel([*map(skeleton.both, ("ankle", "foot"))])] = -np.inf
+    near_cm = shares * CM_PER_M * problem.geometry.measures.hip_height_m
+    return (pose.places_cm[:, 2] < near_cm).any()
 
 
 def lift_cm(problem: Problem, pose: Pose, tiler: Tiler) -> Float[Values, "3 frame"]:

@@ -26,11 +26,8 @@ _STIFFNESS = {
 }
 _ROOT_STIFFNESS = 2.0
 # A strict solve pushes harder, and the shoulders and hips should take that up, not the whole body.
-# The lowest joint of the spine leans the trunk for the least turn.
 _STRICTER = {
-    **dict.fromkeys(("spine1", "knee"), (8, 8, 8)),
-    **dict.fromkeys(("spine2", "spine3"), (16, 16, 16)),
-    "pelvis": (30, 8, 8),
+    **dict.fromkeys(("pelvis", "spine", "knee"), (8, 8, 8)),
     **dict.fromkeys(("collar", "wrist"), (6, 6, 6)),
     **dict.fromkeys(("hip", "elbow"), (3, 3, 3)),
     "ankle": (4, 4, 4),
@@ -48,10 +45,8 @@ class Wrists(Node):
 def joint_stiffness(
     skeleton: Skeleton, by_kind: Mapping[str, tuple[float, float, float]] = _STIFFNESS
 ) -> Float[np.ndarray, "joint 3"]:
-    kinds = [name.split("_")[-1] for name in skeleton.joints]
-    return np.array(
-        [by_kind.get(k) or by_kind.get(k.rstrip("123"), (1, 1, 1)) for k in kinds], float
-    )
+    kinds = [name.split("_")[-1].rstrip("123") for name in skeleton.joints]
+    return np.array([by_kind.get(kind, (1, 1, 1)) for kind in kinds], float)
 
 
 def _prepare(copy: Copy, _: None) -> Wrists:
