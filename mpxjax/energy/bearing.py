@@ -29,7 +29,7 @@ SAG_CM = 0.3
 """The skin between its points lies this much lower."""
 _BLOCKS = SKELETON.blocks_named("pelvis", "torso", "thigh", "shank", "hand")
 _FLATNESS = 0.5 * DEG2_PER_RAD2
-_FAR_CM = 900.0
+_FAR_CM, _STRICTER = 900.0, 6.0
 
 Points = Float[Values, "bearer 3 frame"]
 Shares = Float[Values, "bearer frame"]
@@ -138,5 +138,6 @@ _palms = carried(lambda _: (CARRIERS[HANDS], PALM[None, :, None]), are_points=Fa
 @term(_points, _palms, prepare=_prepare)
 def bearing(problem: Problem, targets: Holding, points_cm: Values, palms: Values) -> Residuals:
     """Each weighted part's gripping point off its path in cm², plus 0.5 × a palm's tilt in deg²."""
-    yield Residual(points_cm - targets.paths_cm, targets.rests.weighs[:, None])
+    firmness = problem.if_strict(_STRICTER) * targets.rests.weighs[:, None]
+    yield Residual(points_cm - targets.paths_cm, firmness)
     yield Residual(palms - targets.palms, _FLATNESS * targets.pressing[:, None])

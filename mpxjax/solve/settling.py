@@ -20,6 +20,8 @@ from mpxjax.motion.copy import Joints
 
 # A straight leg cannot lengthen. It gives way in height, where a millimetre does not show.
 _GIVE_OF_LEG = (0.002, 0.002, 0.08)
+_DAMPING = 2.0
+"""Times the shift. No joint then turns by over 1/4 rad, however far out of reach the foot is."""
 
 Turns = Float[Values, "joint 3 frame"]
 
@@ -60,5 +62,6 @@ def bend_legs(
 def _pull(leg: Feet, flexing: Feet, shift: Feet, leg_cm: float) -> Feet:
     """Damped least squares: (J Jᵀ + Λ)⁻¹ shift, for a ball hip and a hinged knee."""
     diagonal = dot(leg, leg)[:, None] + ((np.array(_GIVE_OF_LEG) * leg_cm) ** 2)[None, :, None]
+    diagonal += _DAMPING**2 * dot(shift, shift)[:, None]
     outer = flexing[:, :, None] * flexing[:, None] - leg[:, :, None] * leg[:, None]
     return solve_3x3(outer + diagonal[:, None] * np.eye(3)[None, :, :, None], shift)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from mpxjax.body.bearers import CARRIERS, HANDS, KNEES
+from mpxjax.body.bearers import CARRIERS, FEET, HANDS, KNEES
 from mpxjax.body.geometry import CM_PER_M, BodyGeometry
 from mpxjax.energy.bearing import SAG_CM, places_and_shift_cm
 from mpxjax.energy.footwork import eased
@@ -17,7 +17,7 @@ from mpxjax.energy.terms.manner import joint_stiffness
 from mpxjax.energy.tiles import Tiler
 from mpxjax.energy.timeline import Timeline
 from mpxjax.geometry import rotations, vectors
-from mpxjax.geometry.arrays import Values, namespace, product, relu
+from mpxjax.geometry.arrays import Values, namespace, product, relu, rows
 from mpxjax.geometry.linear import inverse_cholesky
 from mpxjax.motion.copy import Joints
 from mpxjax.solve.reaching import Moves
@@ -27,6 +27,7 @@ _NEAR_FLOOR = 0.4
 """Of the hips' height. While every joint above the ankles is higher, no skin but feet is down."""
 _ROOT_LEVER_CM, _DAMPING_CM = 25.0, 3.0
 """A shift of the pelvis costs as a turn of a limb does that moves a point so far out."""
+_FOOT_LEVER_CM = 10.0
 _SPREAD_KNOTS, _SOLE_GIVE_CM = 1, 0.2
 
 
@@ -97,18 +98,25 @@ def move_bearers(
     skeleton, dtype, frames = geometry.skeleton, joints.dtype, joints.shape[-1]
     mobility = 1 / joint_stiffness(skeleton)
     mobility[CARRIERS[HANDS]] = 0.0
+    # A sole's gripping point hops about, and would shake the leg. So the whole foot stays as it is.
+    stands = (1 - holds[KNEES])[:, None]
+    to_ankles_cm = rows(vectors.origins(joints), CARRIERS[FEET]) - places_cm[FEET]
+    places_cm = places_cm.at[FEET].add(stands * to_ankles_cm)
     moves = jnp.asarray(skeleton.lineage[CARRIERS][:, :, None] * mobility[None], dtype)
     axes = joints[None, :, :, :3].swapaxes(2, 3)
     levers = vectors.cross(axes, (places_cm[:, None] - vectors.origins(joints)[None])[:, :, None])
     by_turns = (moves[..., None, None] * levers).reshape(len(CARRIERS), -1, 3, frames)
     by_root = _ROOT_LEVER_CM * jnp.eye(3, dtype=dtype)[None, :, :, None]
     jacobian = jnp.concat([by_turns, jnp.broadcast_to(by_root, by_turns[:, :3].shape)], axis=1)
-    jacobian = (holds[:, None, None] * jacobian).transpose(3, 0, 2, 1)
+    tilts = (moves[FEET, ..., None, None] * axes).reshape(len(stands), -1, 3, frames)
+    tilts = jnp.pad(_FOOT_LEVER_CM * stands[:, None] * tilts, ((0, 0), (0, 3), (0, 0), (0, 0)))
+    jacobian = jnp.concat([holds[:, None, None] * jacobian, tilts]).transpose(3, 0, 2, 1)
     jacobian = jacobian.reshape(frames, -1, jacobian.shape[-1])
 
     damping = _DAMPING_CM**2 * jnp.eye(jacobian.shape[1], dtype=dtype)[None]
     factors = inverse_cholesky(product("fru,fsu->frs", jacobian, jacobian) + damping)
-    pulls = product("frs,sf->fr", factors, (holds[:, None] * shift_cm).reshape(-1, frames))
+    wanted_cm = jnp.concat([holds[:, None] * shift_cm, 0 * shift_cm[FEET]])
+    pulls = product("frs,sf->fr", factors, wanted_cm.reshape(-1, frames))
     step = product("fru,fr->uf", jacobian, product("fsr,fs->fr", factors, pulls))
     turns = step[:-3].reshape(-1, 3, frames) * jnp.asarray(mobility[..., None], dtype)
     turned = rotations.multiply(rotations.exp(corrections_rad), rotations.exp(turns))
