@@ -113,3 +113,9 @@ def test_hands_do_not_slide_on_a_ladder():
 def test_the_foot_of_a_straight_leg_stays_out_of_the_floor():
     result = solved(take("performers/sfu_0018/0018_Catwalk001.bvh"), LARGE)
     assert scores(result, 60)[1]["floor_cm"] < 0.4
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["49_06", "14_31"], ids=["cartwheel", "stool"])
+def test_holding_the_feet_does_not_shake_the_knees(name):
+    assert scores(solved(take(name), "grid_h00_g07"), 60)[1]["jitter_ratio"] < 1.6

@@ -38,7 +38,7 @@ def strict(problem: Problem, weights: Weights, tiler: Tiler, is_steered: bool = 
     if "touch" in weights:
         problem = _with_more_touches(problem)
     if {"manner", "touch", "footing"} <= weights.keys() and not is_steered:
-        problem = _with_free_hands_held(problem)
+        problem = _with_manner_held(problem)
     if "steadiness" in weights and is_steered:  # A still body must be free to do as it is told.
         usual = problem.targets["steadiness"]
         lively = usual.replace(
@@ -68,15 +68,15 @@ def _with_more_touches(problem: Problem) -> Problem:
     return problem.replace(targets=problem.targets | {"touch": touches})
 
 
-def _with_free_hands_held(problem: Problem) -> Problem:
-    """A forearm that must touch or clear something would else swing its hand twice as far."""
+def _with_manner_held(problem: Problem) -> Problem:
+    """A forearm that must touch or clear something would else swing a free hand twice as far."""
     skeleton, targets, xp = problem.geometry.skeleton, problem.targets, namespace(problem.root_cm)
     of_hands = ((skeleton.touch_probes == hand).any(1) for hand in skeleton.blocks_named("hand"))
     reach_cm = xp.stack([targets["touch"].reach_cm[own, 0].min(0) for own in of_hands])
     bears = eased(problem.timeline, targets["bearing"].rests.grip[: len(reach_cm)])
     is_free = problem.strictness * ramp(reach_cm, *_FREE_REACH_CM) * (1 - bears)
-    wrists = targets["manner"].replace(stiffness=_WRIST_STIFFNESS * is_free)
-    return problem.replace(targets=targets | {"manner": wrists})
+    held = {"wrist_stiffness": _WRIST_STIFFNESS * is_free, "is_unsteered": problem.strictness}
+    return problem.replace(targets=targets | {"manner": targets["manner"].replace(**held)})
 
 
 def _with_flesh_parted(problem: Problem, weights: Weights, tiler: Tiler) -> Problem:

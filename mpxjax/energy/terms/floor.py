@@ -7,6 +7,7 @@ from mpxjax.energy.skin import lowest_skin
 from mpxjax.energy.term import Residual, Residuals, term
 from mpxjax.geometry.arrays import Values
 
+_STRICTER = 6.0
 _MARGIN_CM = 0.55
 """Points are sparser on other blocks than on the feet, so the skin between them sags further."""
 
@@ -16,4 +17,4 @@ def floor(problem: Problem, _: None, lowest_cm: Values) -> Residuals:
     """The lowest skin of each half of each block below the floor, in cm²."""
     margin_cm = np.full((len(lowest_cm), 1, 1), _MARGIN_CM)
     margin_cm[problem.geometry.skeleton.blocks_named("foot")] = 0.0
-    yield Residual(margin_cm - lowest_cm, one_sided=True)
+    yield Residual(margin_cm - lowest_cm, problem.if_strict(_STRICTER), one_sided=True)

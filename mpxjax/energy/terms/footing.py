@@ -20,7 +20,7 @@ _IN_THE_AIR = 0.02
 """A swinging foot keeps loosely to its path too, so that it does not scuff the floor."""
 # Over three axes, the squared moves of their tips are twice the square of the turn's chord.
 _ATTITUDE = 0.05 * DEG2_PER_RAD2 / 2
-_SWIVEL = 100 * _ATTITUDE
+_SWIVEL, _FIRMER = 100 * _ATTITUDE, np.array([2.0, 2.0, 6.0])
 """In a strict solve. A foot that the legs turn while it grips would tremble once it is settled."""
 
 
@@ -65,7 +65,9 @@ _axes = carried(
 def footing(problem: Problem, targets: Footing, grips_cm: Values, axes: Values) -> Residuals:
     """Each sole's gripping point off its path in cm², plus 0.05 × the foot's turn in deg²."""
     share = targets.firmness[:, None]
-    yield Residual(grips_cm - targets.paths_cm, share)
+    # What a descent leaves of a grip is taken out afterwards, blind to clearance and touch.
+    firmer = problem.strictness * targets.footwork.grip[:, None] ** 4 * _FIRMER[None, :, None]
+    yield Residual(grips_cm - targets.paths_cm, share + firmer)
     yield Residual(axes - targets.axes, _ATTITUDE * share[:, None])
     swivel = _SWIVEL * problem.strictness * targets.footwork.grip[:, None, None] ** 4
     yield Residual(axes - targets.axes, swivel, order=1)
