@@ -24,7 +24,7 @@ _CREASE = 0.54
 _CREASE_SLOPE = 2.0
 _ANY_DEPTH_CM, _STEERED_STILLNESS = 50.0, 8.0
 _LEAST_REACH_CM, _LATER_RELEASE_CM, _MORE_STRAY_CM = 0.9, 2.0, 2.0
-_WRIST_STIFFNESS, _FREE_REACH_CM = 70.0, (12.0, 40.0)
+_WRIST_STIFFNESS, _FREE_REACH_CM = 100.0, (12.0, 40.0)
 """Those are the reaches of a hand that is 5 and 12 cm from the body in the source."""
 
 

@@ -13,7 +13,9 @@ from mpxjax.solve import steadying
 from mpxjax.solve.settling import settle
 
 
-def grounded(problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], tiler: Tiler) -> Pose:
+def grounded(
+    problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], tiler: Tiler, is_pinned: bool
+) -> Pose:
     """Each step is linear, and moves what the others have put right, so some are taken again."""
     xp = namespace(problem.root_cm)
     strength = {name: xp.asarray(xp.asarray(w) > 0, dtype=float) for name, w in weights.items()}
@@ -42,6 +44,8 @@ def grounded(problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], til
         return repeated(step, pose, times, problem.targets["bearing"].rests.grip.any())
 
     pose = settled(steadied(pose, 2))
+    if is_pinned:  # A pin on the pelvis moves the feet further than one step brings them back.
+        pose = repeated(settled, pose, 3, xp.asarray(True))
     if "floor" in weights:
         pose = repeated(lifted, pose, 2, steadying.is_near_floor(problem, pose))
     pose = steadied(pose, 1)

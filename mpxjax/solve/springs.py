@@ -126,8 +126,9 @@ def with_way_for_pins(problem: Problem, holds: Holds) -> Problem:
         footwork=footing.footwork.replace(grip=grip), firmness=firmness_of(grip) + harder
     )
     targets = problem.targets | {"footing": footing}
-    if wrists := targets.get("manner"):
-        targets["manner"] = wrists.replace(stiffness=wrists.stiffness * ramp(nearness, 0.1, 0.0))
+    if manner := targets.get("manner"):
+        looser = manner.wrist_stiffness * ramp(nearness, 0.1, 0.0)
+        targets["manner"] = manner.replace(wrist_stiffness=looser)
     return problem.replace(targets=targets)
 
 

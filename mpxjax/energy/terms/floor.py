@@ -17,4 +17,6 @@ def floor(problem: Problem, _: None, lowest_cm: Values) -> Residuals:
     """The lowest skin of each half of each block below the floor, in cm²."""
     margin_cm = np.full((len(lowest_cm), 1, 1), _MARGIN_CM)
     margin_cm[problem.geometry.skeleton.blocks_named("foot")] = 0.0
-    yield Residual(margin_cm - lowest_cm, problem.if_strict(_STRICTER), one_sided=True)
+    stricter = np.full_like(margin_cm, _STRICTER)
+    stricter[problem.geometry.skeleton.blocks_named("hand")] = 1.0  # Fingers will bend.
+    yield Residual(margin_cm - lowest_cm, problem.if_strict(stricter), one_sided=True)

@@ -20,8 +20,10 @@ _IN_THE_AIR = 0.02
 """A swinging foot keeps loosely to its path too, so that it does not scuff the floor."""
 # Over three axes, the squared moves of their tips are twice the square of the turn's chord.
 _ATTITUDE = 0.05 * DEG2_PER_RAD2 / 2
-_SWIVEL, _FIRMER = 100 * _ATTITUDE, np.array([2.0, 2.0, 6.0])
+_SWIVEL = 100 * _ATTITUDE
 """In a strict solve. A foot that the legs turn while it grips would tremble once it is settled."""
+_FIRMER = np.array([0.0, 0.0, 6.0])[None, :, None]
+"""Only in height. Along the floor, a gripping point that hops about would shake a still foot."""
 
 
 class Footing(Node):
@@ -66,7 +68,7 @@ def footing(problem: Problem, targets: Footing, grips_cm: Values, axes: Values) 
     """Each sole's gripping point off its path in cm², plus 0.05 × the foot's turn in deg²."""
     share = targets.firmness[:, None]
     # What a descent leaves of a grip is taken out afterwards, blind to clearance and touch.
-    firmer = problem.strictness * targets.footwork.grip[:, None] ** 4 * _FIRMER[None, :, None]
+    firmer = problem.strictness * targets.footwork.grip[:, None] ** 4 * _FIRMER
     yield Residual(grips_cm - targets.paths_cm, share + firmer)
     yield Residual(axes - targets.axes, _ATTITUDE * share[:, None])
     swivel = _SWIVEL * problem.strictness * targets.footwork.grip[:, None, None] ** 4
