@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from mpxjax.body.anatomy import BODY_JOINTS, FIRST_FINGER
+from mpxjax.body.anatomy import BODY_JOINTS, FIRST_FINGER, PELVIS
 from mpxjax.body.geometry import QUERY_POINTS, BodyGeometry
 from mpxjax.body.model import REST_UP
 from mpxjax.energy.bearing import SAG_CM, read_bearers
@@ -32,6 +32,8 @@ FIRM_GRIP = 0.99
 _STRIDE = 2
 """Of the frames at 30 Hz."""
 _RANKING_POINTS, _KEPT_PROBES, _KEPT_TOUCHES = 8, 8, 10
+_STAYING = 1.5
+"""Times the pelvis's skinning weight. It was fitted to the judge."""
 _SOLE_CM, _ANY_DEPTH_CM = 1.5, 100.0
 _TOUCH_CM, _DOUBT_CM = 2.0, 0.5
 """A gap is known no better, so one so near the limit counts in part."""
@@ -39,8 +41,8 @@ _SAME_PLACE_CM, _GAP_FOR_STRAYING = 6.0, 0.15
 _FINGERS_LIFT = 0.7
 """How far a point of a finger can rise, for each centimetre from the knuckles."""
 _SOLES_SAG_CM = 0.1
-_FEWEST_CONTACTS = 5
-"""In the frames that are checked. A brush or two in passing is not worth a verdict."""
+_FEWEST_CONTACTS = 15
+"""In the frames that are checked: a second's worth. A brush or two in passing is not worth a verdict."""
 _LEAST_JITTER_CM, _JUDGED_HEIGHT_M = 0.01, 1.75
 
 
@@ -103,8 +105,22 @@ def _depth_cm(geometry: BodyGeometry, joints: Joints) -> Float[Array, "frame"]:
     few = materialise(every.places_cm(every.points_cm[:, :_RANKING_POINTS, :, None]))
     rough = fields.rough_distance(geometry.fields_cm, every.solids[:, 1], few)
     nearest = materialise((rough + allowed[:, :_RANKING_POINTS, None]).min(1)).min(1)
-    _, chosen = jax.lax.top_k(-nearest, _KEPT_PROBES)
-    return jnp.max(every[chosen].depths_cm() - allowed[chosen, :, None], (0, 1), initial=0.0)
+    # So few points miss where the thighs meet.
+    _, chosen = jax.lax.top_k(jnp.where(skeleton.is_between_thighs, np.inf, -nearest), _KEPT_PROBES)
+    near = every[chosen]
+    depths_cm = -near.distance_cm(_places_cm(near, jnp.asarray(skeleton.is_between_thighs)[chosen]))
+    return jnp.max(depths_cm - allowed[chosen, :, None], (0, 1), initial=0.0)
+
+
+def _places_cm(probes: Probes, of_thighs: Bool[Array, "probe"]) -> fields.Places:
+    """Near the crotch both thighs follow the pelvis, and so stay as they are at rest."""
+    skin, movers, (moving, still) = probes.geometry.skin, probes.solids[:, 0], probes.carriers
+    is_pelvis = (skin.movers[movers] == PELVIS) & of_thighs[:, None]
+    weights = (skin.blend[movers, :QUERY_POINTS, :, 3] * is_pelvis[:, None]).sum(-1)
+    rest_cm = probes.points_cm + (skin.joints_cm[moving] - skin.joints_cm[still])[:, None]
+    rigid_cm = probes.places_cm(probes.points_cm[..., None])
+    stays = (_STAYING * weights).clip(max=1.0)[..., None, None]
+    return rigid_cm + stays * (rest_cm[..., None] - rigid_cm)
 
 
 def _contacts(
