@@ -42,7 +42,7 @@ _FINGERS_LIFT = 0.7
 """How far a point of a finger can rise, for each centimetre from the knuckles."""
 _SOLES_SAG_CM = 0.1
 _FEWEST_CONTACTS = 15
-"""In the frames that are checked: a second's worth. A brush or two in passing is not worth a verdict."""
+"""A second's worth of checked frames. A brush or two in passing is not worth a verdict."""
 _LEAST_JITTER_CM, _JUDGED_HEIGHT_M = 0.01, 1.75
 
 
