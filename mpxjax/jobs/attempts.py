@@ -67,15 +67,15 @@ def retargeted(source: Source, body: Body, method: Method) -> Result:
     may_extract = is_our_own and "touch" in weights and weights.get("clearance")
     fingers_bend = method.preset == "refined"
     passed: list[tuple[Result, Pose]] = []
-    for _ in range(2):
+    for is_last in (False, True):
         pose = room.avoided(solved, problem, extras) if room else solved(problem, extras)
         is_finite = np.isfinite(pose.joints).all()
         result = result_of(copy, pose, body, fingers_bend) if is_finite else None
         is_buried = may_extract and result and result.quality["skin_depth_cm"] > BURIED_CM
         if result and _passes(result, copy, method):
             passed.append((result, pose))
-            if not is_buried:
-                break
+        if is_last or (passed and not is_buried):
+            break
         if is_buried:
             problem = extracted(problem, copy, pose)
         stricter = Constant(problem.targets["penetration"].value - _RETRY_MARGIN_CM)

@@ -27,7 +27,7 @@ def play(
     """
     armature, parents = character.asset.armature, np.array(character.asset.armature.parents)
     moves = _joint_moves(character, rotations, root)
-    movers = np.append(character.follows, STILL)
+    movers = np.pad(character.follows, (0, 1), constant_values=STILL)
     twisted = [_twisted(character, each, rotations, moves) for each in character.twists]
     movers[[each.node for each in character.twists]] = moves.shape[1] + np.arange(len(twisted))
     moves = np.concatenate([moves, *twisted, np.tile(np.eye(4), (len(root), 1, 1, 1))], axis=1)

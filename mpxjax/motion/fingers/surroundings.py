@@ -84,7 +84,7 @@ class Surroundings:
 
     def meetings(self, sides: np.ndarray, obstacles: np.ndarray, frames: np.ndarray) -> Meetings:
         wrists = self.joints[WRISTS[sides], :, :, frames]
-        carriers = np.append(SKELETON.carriers, 0)[obstacles]
+        carriers = np.pad(SKELETON.carriers, (0, 1))[obstacles]
         moves = _seen_from(self.joints[carriers, :, :, frames], wrists)
         trunk, ground = obstacles == SKELETON.trunk, obstacles == GROUND
         moves[trunk] = self._into_straight_trunk(wrists[trunk], sides[trunk], frames[trunk])
