@@ -68,7 +68,7 @@ def footing(problem: Problem, targets: Footing, grips_cm: Values, axes: Values) 
     """Each sole's gripping point off its path in cm², plus 0.05 × the foot's turn in deg²."""
     share = targets.firmness[:, None]
     # What a descent leaves of a grip is taken out afterwards, blind to clearance and touch.
-    firmer = problem.strictness * targets.footwork.grip[:, None] ** 4 * _FIRMER
+    firmer = problem.strictness * targets.footwork.grip[:, None] ** 4 * _FIRMER.astype(share.dtype)
     yield Residual(grips_cm - targets.paths_cm, share + firmer)
     yield Residual(axes - targets.axes, _ATTITUDE * share[:, None])
     swivel = _SWIVEL * problem.strictness * targets.footwork.grip[:, None, None] ** 4
