@@ -116,7 +116,7 @@ def _places_cm(probes: Probes, of_thighs: Bool[Array, "probe"]) -> fields.Places
     """Near the crotch both thighs follow the pelvis, and so stay as they are at rest."""
     skin, movers, (moving, still) = probes.geometry.skin, probes.solids[:, 0], probes.carriers
     is_pelvis = (skin.movers[movers] == PELVIS) & of_thighs[:, None]
-    weights = (skin.blend[movers, :QUERY_POINTS, :, 3] * is_pelvis[:, None]).sum(-1)
+    weights = jnp.where(is_pelvis[:, None], skin.blend[movers, :QUERY_POINTS, :, 3], 0.0).sum(-1)
     rest_cm = probes.points_cm + (skin.joints_cm[moving] - skin.joints_cm[still])[:, None]
     rigid_cm = probes.places_cm(probes.points_cm[..., None])
     stays = (_STAYING * weights).clip(max=1.0)[..., None, None]
