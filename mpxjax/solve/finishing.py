@@ -12,10 +12,10 @@ from mpxjax.motion.copy import shifted
 from mpxjax.solve import steadying
 from mpxjax.solve.settling import settle
 
+_MOST_LIFT_CM, _MORE_SETTLINGS = 0.5, 4
 
-def grounded(
-    problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], tiler: Tiler, is_pinned: bool
-) -> Pose:
+
+def grounded(problem: Problem, pose: Pose, weights: Mapping[str, ArrayLike], tiler: Tiler) -> Pose:
     """Each step is linear, and moves what the others have put right, so some are taken again."""
     xp = namespace(problem.root_cm)
     strength = {name: xp.asarray(xp.asarray(w) > 0, dtype=float) for name, w in weights.items()}
@@ -43,15 +43,20 @@ def grounded(
             return pose
         return repeated(step, pose, times, problem.targets["bearing"].rests.grip.any())
 
+    def with_rise(pose: Pose) -> tuple[Pose, Values]:
+        share = strength["floor"] * strength["footing"]
+        return pose, share * steadying.last_lift_cm(problem, pose, tiler)
+
     pose = settled(steadied(pose, 2))
-    if is_pinned:  # A pin on the pelvis moves the feet further than one step brings them back.
-        pose = repeated(settled, pose, 3, xp.asarray(True))
     if "floor" in weights:
         pose = repeated(lifted, pose, 2, steadying.is_near_floor(problem, pose))
     pose = steadied(pose, 1)
     if {"floor", "footing"} <= weights.keys():
-        rise_cm = (
-            steadying.last_lift_cm(problem, pose, tiler) * strength["floor"] * strength["footing"]
+        # A body that was pushed down has its feet deeper than one step brings them back from.
+        pose, rise_cm, _ = tiler.repeat(
+            lambda at: (*with_rise(settled(at[0])), at[2] - 1),
+            (*with_rise(pose), xp.asarray(_MORE_SETTLINGS)),
+            lambda at: (at[2] <= 0) | ~(at[1].max() > _MOST_LIFT_CM),
         )
         offset_cm = pose.root_offset_cm + rise_cm
         pose = pose.replace(joints=shifted(pose.joints, rise_cm), root_offset_cm=offset_cm)

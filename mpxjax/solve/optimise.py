@@ -94,7 +94,7 @@ def solve(
     if extras.holds is not None:
         moves = pose.corrections_rad, pose.root_offset_cm
         pose = moved(problem, *reach_pins(problem, moves, extras.holds, tiler), tiler)
-    pose = grounded(problem, pose, weights, tiler, is_pinned=extras.holds is not None)
+    pose = grounded(problem, pose, weights, tiler)
     return Solution(pose, converged.all() & namespace(pose.joints).isfinite(pose.joints).all())
 
 
